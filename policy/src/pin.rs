@@ -1,0 +1,92 @@
+//! Choosing the pinned source, and composing it with the others.
+
+use crate::rules::{Environment, Memory};
+use crate::{Digest, Document, Kind, Policy, json};
+
+pub const BASELINE_PATH: &str = ".jern/baseline.json";
+pub const JERN_JSON_PATH: &str = "jern.json";
+
+/// Every document that bears on an attempt. The first that is present is pinned; with none, Open is.
+#[derive(Debug, Default)]
+pub struct Sources {
+    /// The baseline or profile that the operator named.
+    pub operator: Option<Document>,
+    /// The repository's `.jern/baseline.json`.
+    pub baseline: Option<Document>,
+    /// The repository's `jern.json`.
+    pub jern_json: Option<Document>,
+    /// Policy digests and file hashes whose grants the operator accepts.
+    pub trust: Vec<Digest>,
+    /// Whether to add the browser tools to the pinned profile.
+    pub browser: bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum PinError {
+    #[error(
+        "the browser switch is for profiles, and {0} is pinned; \
+         to grant the browser, add \"mcp__jern__browser_*\" to policy.allow in that file"
+    )]
+    BrowserBesideBaseline(String),
+    #[error(transparent)]
+    Unreadable(#[from] json::Error),
+}
+
+impl Sources {
+    /// Composes the effective policy: the grants of the pinned source and of a trusted `jern.json`,
+    /// and the restrictions of all.
+    pub fn pin(self) -> Result<Policy, PinError> {
+        let mut documents = [self.operator, self.baseline, self.jern_json].into_iter().flatten();
+        let mut pinned = documents.next().map_or_else(Document::open, Ok)?;
+        let mut others: Vec<_> = documents.collect();
+        if self.browser {
+            if pinned.kind != Kind::Profile {
+                return Err(PinError::BrowserBesideBaseline(pinned.path));
+            }
+            pinned.add_browser();
+        }
+        if pinned.kind == Kind::JernJson {
+            keep_trusted_grants(&mut pinned, &self.trust);
+        }
+        for document in &mut others {
+            if document.kind == Kind::JernJson {
+                keep_trusted_grants(document, &self.trust);
+            } else {
+                drop_tool_grants(document);
+                document.environment = Environment::default();
+            }
+        }
+        Ok(Policy { pinned, others })
+    }
+}
+
+fn keep_trusted_grants(document: &mut Document, trust: &[Digest]) {
+    let Document { digest, file_sha256, .. } = *document;
+    if trust.contains(&file_sha256) {
+        return;
+    }
+    if !trust.contains(&digest) && drop_tool_grants(document) {
+        let path = &document.path;
+        document.warnings.push(format!(
+            "{path} grants tools or commands that are not trusted, so they do not apply; \
+             to accept them, pass --trust {digest}"
+        ));
+    }
+    let environment = std::mem::take(&mut document.environment);
+    if !environment.network_allow.is_empty() || !environment.services.is_empty() {
+        let path = &document.path;
+        document.warnings.push(format!(
+            "{path} names hosts or services that are not trusted, so they do not apply; \
+             to accept the whole file, pass --trust {file_sha256}"
+        ));
+    }
+}
+
+/// Returns whether there were any.
+fn drop_tool_grants(document: &mut Document) -> bool {
+    let rules = &mut document.rules;
+    let had_tools = !std::mem::take(&mut rules.allow).is_empty();
+    let had_commands = !std::mem::take(&mut rules.shell_allow).is_empty();
+    let had_memory = rules.memory.take_if(|memory| *memory == Memory::Allow).is_some();
+    had_tools || had_commands || had_memory
+}
