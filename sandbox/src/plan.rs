@@ -1,0 +1,65 @@
+//! What a sandbox is asked to be, and what it turned out to be.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Identity, View};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Plan {
+    /// Unique on this machine. The sandbox's cgroups take this name.
+    pub name: String,
+    pub identity: Identity,
+    /// The folder that appears as [`crate::WORKSPACE`].
+    pub workspace: PathBuf,
+    /// Paths in the workspace, relative to it, that are to be read-only.
+    pub read_only: Vec<PathBuf>,
+    /// The folder that appears as [`crate::HOME`].
+    pub home: PathBuf,
+    /// What can be read of the machine.
+    pub view: View,
+    /// The name under which this program appears in [`crate::BIN`].
+    pub program: String,
+    /// Sockets to bind inside and hand out. The caller makes the TCP ones listen.
+    pub sockets: Vec<Endpoint>,
+    pub bounds: Bounds,
+    pub landlock: Landlock,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Endpoint {
+    Tcp(SocketAddr),
+    Udp(SocketAddr),
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Bounds {
+    /// Processes and threads at one time.
+    pub pids: u64,
+    pub memory_bytes: u64,
+    /// The size of `/tmp`. `/dev/shm` has half as much. Both count as memory.
+    pub scratch_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Landlock {
+    Required,
+    /// Go on without it where the kernel has none.
+    IfAvailable,
+}
+
+/// What was applied, each part checked from inside.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Held {
+    /// The namespaces that differ from the caller's.
+    pub namespaces: Vec<String>,
+    pub uid: u32,
+    /// The Landlock ABI in force, if any.
+    pub landlock_abi: Option<u32>,
+    /// What bounds processes: `cgroup v2`, `cgroup v1` or `rlimit`.
+    pub pids_by: String,
+    /// What bounds memory: `cgroup v2`, `cgroup v1` or `watchdog`.
+    pub memory_by: String,
+}
