@@ -1,0 +1,228 @@
+//! The change: the net diff from the starting point, split into what is within the radius and what is not.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::io::{Read, Seek};
+use std::sync::{MutexGuard, PoisonError};
+
+use bstr::ByteSlice;
+use jern_policy::{Policy, RepoPath, Totals};
+
+use crate::error::Step;
+use crate::scan::{Scan, scan};
+use crate::stage::Draft;
+use crate::{Edit, Error, WorkTree};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FileChange {
+    pub path: RepoPath,
+    pub renamed_from: Option<RepoPath>,
+    /// Lines. A binary file has none.
+    pub added: u64,
+    pub removed: u64,
+    /// The file's git mode and object afterwards. A deleted file's mode is all zeros.
+    mode: String,
+    object: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LeftOut {
+    pub path: RepoPath,
+    pub why: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Change {
+    /// What the policy's paths allow. The limits on size are not applied yet.
+    pub files: Vec<FileChange>,
+    pub left_out: Vec<LeftOut>,
+    /// The git tree of the starting point with `files`.
+    pub(crate) kept_tree: String,
+    /// The same with what is left out too, as far as git can hold it.
+    pub(crate) whole_tree: String,
+}
+
+/// What the tree remembers between looks.
+#[derive(Debug, Default)]
+pub(crate) struct Memory {
+    /// The last scan, and the change that it came to.
+    pub(crate) latest: Option<(Scan, Change)>,
+    /// The last checkpoint that was within the limits.
+    pub(crate) standing: Option<Change>,
+}
+
+impl Change {
+    pub fn totals(&self) -> Totals {
+        Totals {
+            files: self.files.len() as u64,
+            lines: self.files.iter().map(|file| file.added + file.removed).sum(),
+        }
+    }
+}
+
+impl FileChange {
+    pub(crate) fn sides(&self) -> impl Iterator<Item = &RepoPath> {
+        std::iter::once(&self.path).chain(&self.renamed_from)
+    }
+}
+
+impl WorkTree {
+    /// The change as it is now.
+    pub fn change(&self, policy: &Policy) -> Result<Change, Error> {
+        let mut memory = self.memory();
+        let scan = scan(&self.root, &self.start);
+        match &memory.latest {
+            Some((earlier, change)) if *earlier == scan => Ok(change.clone()),
+            _ => {
+                let change = self.measure(&scan, None, policy)?;
+                memory.latest = Some((scan, change.clone()));
+                Ok(change)
+            }
+        }
+    }
+
+    /// The change as it would be after `edit`.
+    pub fn change_after(&self, edit: &Edit, policy: &Policy) -> Result<Change, Error> {
+        if !self.start.files.contains_key(&edit.path) && self.start.ignores.covers(&edit.path) {
+            return self.change(policy);
+        }
+        let _staging = self.memory();
+        self.measure(&scan(&self.root, &self.start), Some(edit), policy)
+    }
+
+    /// The first `limit` bytes of a change's diff at or beneath `path`, with what is left out too.
+    pub fn diff_text(&self, change: &Change, path: &RepoPath, limit: u64) -> Result<String, Error> {
+        let _scratch_file = self.memory();
+        let name = self.place.folder.join("diff");
+        let mut file = File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .open(name)
+            .step("buffer the diff")?;
+        let diff = self.git.call(&["diff-tree", "-p", "-M", &self.start.tree, &change.whole_tree, "--"]);
+        diff.arg(path.as_path()).write_to(&file)?;
+        let mut bytes = Vec::new();
+        file.rewind().and_then(|()| file.take(limit).read_to_end(&mut bytes)).step("read the diff")?;
+        Ok(bytes.to_str_lossy().into_owned())
+    }
+
+    pub(crate) fn no_change(&self) -> Change {
+        let tree = &self.start.tree;
+        Change { files: Vec::new(), left_out: Vec::new(), kept_tree: tree.clone(), whole_tree: tree.clone() }
+    }
+
+    pub(crate) fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn measure(&self, scan: &Scan, pending: Option<&Edit>, policy: &Policy) -> Result<Change, Error> {
+        let mut left_out = scan.skipped.clone();
+        let mut change = self.no_change();
+        if pending.is_some() || !scan.touched.is_empty() || !scan.removed.is_empty() {
+            change.whole_tree = self.stage(scan, pending, &mut left_out)?;
+            change.kept_tree = change.whole_tree.clone();
+            change.files = self.compare(&self.start.tree, &change.whole_tree)?;
+        }
+        // Without the files that go, git may pair the rest into other renames, so those are judged anew.
+        while let Some(kept) = leave_out(&change.files, policy, &mut left_out) {
+            change.kept_tree = self.tree_with(&kept)?;
+            let files = self.compare(&self.start.tree, &change.kept_tree)?;
+            if files == change.files {
+                let message = "the change cannot be cut down to the radius".to_owned();
+                return Err(Error::Git { command: "write-tree".to_owned(), message });
+            }
+            change.files = files;
+        }
+        change.left_out = left_out.into_iter().map(|(path, why)| LeftOut { path, why }).collect();
+        Ok(change)
+    }
+
+    fn tree_with(&self, files: &[FileChange]) -> Result<String, Error> {
+        let mut draft = Draft::new(self)?;
+        files.iter().filter_map(|file| file.renamed_from.as_ref()).for_each(|path| draft.remove(path));
+        files.iter().for_each(|file| draft.set(&file.path, &file.mode, &file.object));
+        draft.finish()
+    }
+
+    pub(crate) fn compare(&self, before: &str, after: &str) -> Result<Vec<FileChange>, Error> {
+        if before == after {
+            return Ok(Vec::new());
+        }
+        let output =
+            self.git.call(&["diff-tree", "-r", "-z", "-M", "--raw", "--numstat", before, after]).bytes()?;
+        parse_diff(&output).ok_or_else(|| Error::Git {
+            command: "diff-tree".to_owned(),
+            message: "its output is not understood".to_owned(),
+        })
+    }
+}
+
+/// Moves what is outside the radius to `left_out`. Returns the rest, unless that is everything.
+fn leave_out(
+    files: &[FileChange],
+    policy: &Policy,
+    left_out: &mut BTreeMap<RepoPath, String>,
+) -> Option<Vec<FileChange>> {
+    let refusal = |file: &FileChange| {
+        file.sides().find_map(|side| policy.path(side).err()).map(|denial| denial.message)
+    };
+    let (mut kept, mut refused) = (Vec::new(), HashSet::new());
+    for file in files {
+        match refusal(file) {
+            None => kept.push(file.clone()),
+            Some(why) => {
+                let why = if file.renamed_from.is_some() {
+                    format!("it is one side of a rename, and {why}")
+                } else {
+                    why
+                };
+                refused.extend(file.sides().cloned());
+                left_out.extend(file.sides().map(|side| (side.clone(), why.clone())));
+            }
+        }
+    }
+    // A file cannot take the place of a folder that stays, nor a folder that of a file.
+    let above_refused: HashSet<_> = refused.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+    let collides = |file: &mut FileChange| {
+        above_refused.contains(&file.path) || file.path.ancestors().any(|step| refused.contains(&step))
+    };
+    for file in kept.extract_if(.., collides) {
+        left_out.extend(
+            file.sides()
+                .map(|side| (side.clone(), "it changes places with a path that is left out".to_owned())),
+        );
+    }
+    (!refused.is_empty()).then_some(kept)
+}
+
+/// Reads `--raw --numstat -z`: every file's raw record, then every file's counts, in the same order.
+fn parse_diff(output: &[u8]) -> Option<Vec<FileChange>> {
+    let mut records = output.split(|byte| *byte == 0).peekable();
+    let mut files = Vec::new();
+    while let Some(raw) = records.next_if(|record| record.starts_with(b":")) {
+        let [_, mode, _, object, status] = raw.to_str().ok()?.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let mut path = || RepoPath::new(records.next()?).ok();
+        let renamed_from = if status.starts_with('R') { Some(path()?) } else { None };
+        files.push(FileChange {
+            path: path()?,
+            renamed_from,
+            added: 0,
+            removed: 0,
+            mode: mode.to_owned(),
+            object: object.to_owned(),
+        });
+    }
+    for file in &mut files {
+        let mut counts =
+            records.next()?.splitn_str(3, "\t").map(|count| count.to_str_lossy().parse().unwrap_or(0));
+        (file.added, file.removed) = (counts.next()?, counts.next()?);
+        if file.renamed_from.is_some() {
+            records.nth(1)?;
+        }
+    }
+    Some(files)
+}

@@ -1,0 +1,66 @@
+//! Checkpoints: the change with the limits applied, and its two patches.
+
+use std::fs::File;
+
+use jern_policy::{Denial, Policy};
+
+use crate::{Change, Error, LeftOut, WorkTree};
+
+#[derive(Clone, Debug)]
+pub struct Checkpoint {
+    /// Its `files` are what may be published.
+    pub change: Change,
+    /// The limit that the tree exceeds. `change` is then the last checkpoint's that was within the limits.
+    pub exceeded: Option<Denial>,
+}
+
+impl Checkpoint {
+    /// Whether the two would give the same patches.
+    pub fn same_as(&self, other: &Self) -> bool {
+        self.change.kept_tree == other.change.kept_tree && self.change.whole_tree == other.change.whole_tree
+    }
+
+    pub fn has_left_out_patch(&self) -> bool {
+        self.change.kept_tree != self.change.whole_tree
+    }
+}
+
+impl WorkTree {
+    pub fn checkpoint(&self, policy: &Policy) -> Result<Checkpoint, Error> {
+        // A write through a memory map may leave a file's metadata as it was at the last look.
+        self.memory().latest = None;
+        let now = self.change(policy)?;
+        let Err(denial) = policy.totals(now.totals()) else {
+            self.memory().standing = Some(now.clone());
+            return Ok(Checkpoint { change: now, exceeded: None });
+        };
+        let standing = self.memory().standing.clone().unwrap_or_else(|| self.no_change());
+        let since = self.compare(&standing.kept_tree, &now.kept_tree)?;
+        let since = since
+            .iter()
+            .flat_map(|file| file.sides())
+            .map(|path| LeftOut { path: path.clone(), why: denial.message.clone() });
+        let left_out = now.left_out.into_iter().chain(since).collect();
+        Ok(Checkpoint {
+            change: Change { left_out, whole_tree: now.whole_tree, ..standing },
+            exceeded: Some(denial),
+        })
+    }
+
+    /// Writes the patch of what may be published. `git apply` takes it at the starting point.
+    pub fn write_patch(&self, checkpoint: &Checkpoint, to: &File) -> Result<(), Error> {
+        self.write_diff(&self.start.tree, &checkpoint.change.kept_tree, to)
+    }
+
+    /// Writes the patch of the rest, which applies on top of the other.
+    pub fn write_left_out_patch(&self, checkpoint: &Checkpoint, to: &File) -> Result<(), Error> {
+        self.write_diff(&checkpoint.change.kept_tree, &checkpoint.change.whole_tree, to)
+    }
+
+    fn write_diff(&self, before: &str, after: &str, to: &File) -> Result<(), Error> {
+        if before == after {
+            return Ok(());
+        }
+        self.git.call(&["diff-tree", "-p", "-M", "--binary", before, after]).write_to(to)
+    }
+}

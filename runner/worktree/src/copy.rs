@@ -1,0 +1,150 @@
+//! Copying the operator's folder as it is on disk, less what git ignores.
+
+use std::collections::HashSet;
+use std::fs::{self, FileTimes};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use jern_policy::RepoPath;
+use rustix::fs::FileType;
+
+use crate::error::Step;
+use crate::git::{Call, records};
+use crate::history::Repository;
+use crate::ignore::Ignores;
+use crate::root::{Entry, Root};
+use crate::scan::is_git_name;
+use crate::{Cancel, Error};
+
+pub(crate) struct Copier<'a> {
+    folder: &'a Path,
+    from: Root,
+    to: &'a Root,
+    ignores: Ignores,
+    /// What is taken even if a rule ignores it, and each folder above that.
+    kept: HashSet<RepoPath>,
+    withheld: HashSet<RepoPath>,
+}
+
+impl<'a> Copier<'a> {
+    pub(crate) fn new(
+        folder: &'a Path,
+        around: Option<&Repository>,
+        withheld: &[PathBuf],
+        to: &'a Root,
+    ) -> Result<Self, Error> {
+        let from = Root::open(folder, None).step(format_args!("open {}", folder.display()))?;
+        let withheld =
+            withheld.iter().filter_map(|path| beneath(folder, &path.canonicalize().ok()?)).collect();
+        let mut copier =
+            Self { folder, from, to, ignores: Ignores::default(), kept: HashSet::new(), withheld };
+        // Policy applies even where someone keeps it out of git.
+        for policy in [jern_policy::BASELINE_PATH, jern_policy::JERN_JSON_PATH] {
+            copier.kept.extend(RepoPath::new(policy).iter().flat_map(RepoPath::ancestors));
+        }
+        if let Some(repository) = around {
+            copier.keep_tracked(&RepoPath::default())?;
+            copier.add_outer_rules(repository);
+        }
+        Ok(copier)
+    }
+
+    /// Returns the ignore rules that were met on the way.
+    pub(crate) fn copy(mut self, cancel: &Cancel) -> Result<Ignores, Error> {
+        let mut pending = vec![(RepoPath::default(), false)];
+        while let Some((folder, is_ignored)) = pending.pop() {
+            cancel.check()?;
+            let entries = self.from.list(&folder).step(format_args!("read {}", self.shown(&folder)))?;
+            if !folder.is_root() && entries.iter().any(|entry| entry.name() == b".git") {
+                // A submodule's files come along as plain ones. If its git is broken, the rules alone decide.
+                let _ = self.keep_tracked(&folder);
+            }
+            self.ignores.load(&self.from, &folder, &entries);
+            for entry in entries {
+                let is_folder = entry.stat.kind().is_dir();
+                let is_ignored = is_ignored || self.ignores.names(&entry.path, is_folder);
+                if is_git_name(entry.name())
+                    || self.withheld.contains(&entry.path)
+                    || is_ignored && !self.kept.contains(&entry.path)
+                {
+                    continue;
+                }
+                self.copy_entry(&entry).step(format_args!("copy {}", self.shown(&entry.path)))?;
+                pending.extend(is_folder.then_some((entry.path, is_ignored)));
+            }
+        }
+        Ok(self.ignores)
+    }
+
+    fn copy_entry(&self, Entry { path, stat }: &Entry) -> io::Result<()> {
+        match stat.kind() {
+            FileType::Directory => self.to.make_folder(path).map(drop),
+            FileType::Symlink => self.to.create_link(path, &self.from.link_target(path)?),
+            FileType::RegularFile => {
+                let (mut original, _) = self.from.file(path)?;
+                let mut copy = self.to.create(path, stat.permissions() | 0o400)?;
+                io::copy(&mut original, &mut copy)?;
+                // Build tools go by these times.
+                copy.set_times(FileTimes::new().set_modified(original.metadata()?.modified()?))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn keep_tracked(&mut self, repository: &RepoPath) -> Result<(), Error> {
+        let listing =
+            Call::new(&["ls-files", "-z"]).in_folder(&self.folder.join(repository.as_path())).bytes()?;
+        for file in records(&listing).filter_map(|name| RepoPath::new(repository.child(name).as_bytes()).ok())
+        {
+            for path in file.ancestors() {
+                if !self.kept.insert(path) {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The `.gitignore` files above the folder, the repository's `info/exclude`, and the operator's own.
+    fn add_outer_rules(&mut self, repository: &Repository) {
+        let above = self.folder.ancestors().skip(1).take_while(|parent| parent.starts_with(&repository.top));
+        let mut files: Vec<_> = above.map(|parent| (parent, parent.join(".gitignore"))).collect();
+        files.push((&repository.top, repository.common_dir.join("info/exclude")));
+        files.extend(operators_excludes(self.folder).map(|file| (repository.top.as_path(), file)));
+
+        let mut from_top = Ignores::default();
+        let mut ours = Ignores::default();
+        for (base, file) in files.into_iter().filter(|(_, file)| file.is_file()) {
+            if let (Some(way_down), Ok(text)) = (beneath(base, self.folder), fs::read(file)) {
+                from_top.add_outer(RepoPath::default(), text.clone());
+                ours.add_outer(way_down, text);
+            }
+        }
+        // A folder that its repository ignores whole, as a home's dotfiles do, is no part of it.
+        let way_down = beneath(&repository.top, self.folder).unwrap_or_default();
+        if !way_down.ancestors().any(|step| from_top.names(&step, true)) {
+            self.ignores = ours;
+        }
+    }
+
+    fn shown(&self, path: &RepoPath) -> String {
+        self.folder.join(path.as_path()).display().to_string()
+    }
+}
+
+fn beneath(folder: &Path, path: &Path) -> Option<RepoPath> {
+    RepoPath::new(path.strip_prefix(folder).ok()?.as_os_str().as_bytes()).ok()
+}
+
+fn operators_excludes(folder: &Path) -> Option<PathBuf> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+    let configured = Call::new(&["config", "--path", "core.excludesFile"]).in_folder(folder).text().ok();
+    configured.map(|file| folder.join(file)).or_else(|| {
+        Some(
+            variable("XDG_CONFIG_HOME")
+                .or_else(|| Some(variable("HOME")?.join(".config")))?
+                .join("git/ignore"),
+        )
+    })
+}

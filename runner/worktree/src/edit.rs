@@ -1,0 +1,99 @@
+//! Edits. Each is worked out in full first, so that policy can judge it before anything is written.
+
+use std::io::ErrorKind;
+
+use jern_policy::RepoPath;
+
+use crate::patch::{self, Patched};
+use crate::read::MAX_TEXT_BYTES;
+use crate::text::{Text, plain};
+use crate::{FileError, WorkTree};
+
+/// A file's next content.
+#[derive(Clone, Debug)]
+pub struct Edit {
+    pub path: RepoPath,
+    /// Lines that this edit alone adds, and removes.
+    pub added: u64,
+    pub removed: u64,
+    /// `None` deletes the file.
+    pub(crate) after: Option<Vec<u8>>,
+}
+
+impl WorkTree {
+    /// Replaces the one occurrence of `old`.
+    pub fn plan_replace(&self, path: &RepoPath, old: &str, new: &str) -> Result<Edit, FileError> {
+        let file = self.text(path)?;
+        let (before, old, new) = (file.plain(), plain(old), plain(new));
+        let unfit = |why: &str| Err(FileError::unfit(path, why));
+        match (before.find(&old), before.rfind(&old)) {
+            _ if old.is_empty() && !before.is_empty() => {
+                unfit("old_string is empty; use write_file to write a whole file")
+            }
+            _ if old == new => unfit("old_string and new_string are the same"),
+            (Some(first), Some(last)) if first == last => {
+                plan(path, Some(&file), &before.replacen(&old, &new, 1))
+            }
+            (Some(_), _) => {
+                let count = before.matches(&old).count().max(2);
+                unfit(&format!("old_string occurs {count} times; include more of the lines around it"))
+            }
+            (None, _) => unfit("old_string was not found; it must match exactly, indentation included"),
+        }
+    }
+
+    /// Writes a whole file, new or not.
+    pub fn plan_write(&self, path: &RepoPath, content: &str) -> Result<Edit, FileError> {
+        let file = match self.root.read(path, MAX_TEXT_BYTES) {
+            Ok(bytes) => Text::decode(&bytes),
+            Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::FileTooLarge) => None,
+            Err(cause) => return Err(FileError::io(path)(cause)),
+        };
+        plan(path, file.as_ref(), content)
+    }
+
+    /// Applies a unified diff, which may also create or delete the file.
+    pub fn plan_patch(&self, path: &RepoPath, patch: &str) -> Result<Edit, FileError> {
+        let file = match self.text(path) {
+            Err(FileError::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => None,
+            file => Some(file?),
+        };
+        let before = file.as_ref().map(Text::plain).unwrap_or_default();
+        if !before.is_empty()
+            && patch
+                .lines()
+                .take_while(|line| !line.starts_with("@@"))
+                .any(|line| line.starts_with("--- /dev/null"))
+        {
+            return Err(FileError::unfit(path, "the patch creates this file, and it exists already"));
+        }
+        match patch::apply(&before, patch).map_err(|why| FileError::unfit(path, why))? {
+            Patched::Text(after) => plan(path, file.as_ref(), &after),
+            Patched::Deleted => Ok(Edit { after: None, ..plan(path, file.as_ref(), "")? }),
+        }
+    }
+
+    pub fn apply(&self, edit: &Edit) -> Result<(), FileError> {
+        // No scan may see the file half made.
+        let _scans = self.memory();
+        match &edit.after {
+            Some(bytes) => self.root.replace(&edit.path, bytes),
+            None => self.root.remove(&edit.path),
+        }
+        .map_err(FileError::io(&edit.path))
+    }
+}
+
+fn plan(path: &RepoPath, file: Option<&Text>, text: &str) -> Result<Edit, FileError> {
+    let after = file
+        .map_or_else(|| Ok(text.into()), |file| file.encode(text))
+        .map_err(|why| FileError::unfit(path, why))?;
+    let (before, text) = (file.map(Text::plain).unwrap_or_default(), plain(text));
+    let diff =
+        similar::TextDiff::configure().timeout(std::time::Duration::from_secs(1)).diff_lines(&before, &text);
+    let changed = diff.ops().iter().filter(|step| step.tag() != similar::DiffTag::Equal);
+    let (added, removed) = changed.fold((0, 0), |(added, removed), step| {
+        (added + step.new_range().len(), removed + step.old_range().len())
+    });
+    Ok(Edit { path: path.clone(), added: added as u64, removed: removed as u64, after: Some(after) })
+}

@@ -1,0 +1,209 @@
+//! The repository's history: taking it into the runner's git directory, and giving the agent a copy.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use bstr::ByteSlice;
+
+use crate::error::Step;
+use crate::git::{Call, Git};
+use crate::{Cancel, Error, Remote};
+
+const DEFAULT_HEAD: &str = "ref: refs/heads/main";
+const AGENTS_CONFIG: &str = "\tbare = false\n\tlogallrefupdates = true\n[gc]\n\tauto = 0\n";
+
+/// The operator's repository around a folder.
+#[derive(Debug)]
+pub(crate) struct Repository {
+    pub(crate) top: PathBuf,
+    /// Holds the objects and refs. For a linked worktree, that is the main one's git directory.
+    pub(crate) common_dir: PathBuf,
+    git_dir: PathBuf,
+    object_format: String,
+}
+
+/// What the runner's git directory holds once the history is in.
+#[derive(Debug)]
+pub(crate) struct History {
+    /// The commit that the tree starts from. A folder may have none.
+    pub(crate) commit: Option<String>,
+    /// The text of the agent's `HEAD` file.
+    head: String,
+    object_format: String,
+}
+
+impl Repository {
+    pub(crate) fn around(folder: &Path) -> Result<Option<Self>, Error> {
+        if !folder.ancestors().any(|folder| folder.join(".git").exists()) {
+            return Ok(None);
+        }
+        let questions =
+            ["rev-parse", "--show-toplevel", "--git-common-dir", "--git-dir", "--show-object-format"];
+        let answer = match Call::new(&questions).in_folder(folder).bytes() {
+            Err(Error::Git { .. }) if !folder.join(".git").exists() => return Ok(None),
+            answer => answer?,
+        };
+        let path = |line| folder.join(OsStr::from_bytes(line));
+        Ok(match answer.lines().collect::<Vec<_>>()[..] {
+            [top, common_dir, git_dir, format] => Some(Self {
+                top: path(top),
+                common_dir: path(common_dir),
+                git_dir: path(git_dir),
+                object_format: format.to_str_lossy().into_owned(),
+            }),
+            _ => None,
+        })
+    }
+}
+
+impl History {
+    pub(crate) fn none(git: &Git) -> Result<Self, Error> {
+        Git::lay_out(&git.dir, "sha1", DEFAULT_HEAD, "").step("make the runner's git directory")?;
+        Ok(Self { commit: None, head: DEFAULT_HEAD.to_owned(), object_format: "sha1".to_owned() })
+    }
+
+    /// Takes what the branches, the tags and the starting commit reach. Stashes and the objects of
+    /// abandoned commits, where secrets linger, stay behind.
+    pub(crate) fn from_repository(
+        git: &Git,
+        source: &Repository,
+        reference: Option<&str>,
+        cancel: &Cancel,
+    ) -> Result<Self, Error> {
+        let ask = |arguments: &[&str]| Call::new(arguments).in_folder(&source.top);
+        // It exits 1 when there is no commit yet.
+        let refs = ask(&["show-ref", "--head", "--heads", "--tags"]).text().unwrap_or_default();
+        let (heads, refs): (Vec<_>, Vec<_>) = refs.lines().partition(|line| line.ends_with(" HEAD"));
+        let (commit, head) = match reference {
+            Some(reference) => {
+                let commit = resolve(ask(&["rev-parse"]), reference)
+                    .ok_or_else(|| no_such_ref(source.top.display(), reference))?;
+                let is_branch = refs.contains(&format!("{commit} refs/heads/{reference}").as_str());
+                (
+                    Some(commit.clone()),
+                    if is_branch { format!("ref: refs/heads/{reference}") } else { commit },
+                )
+            }
+            None => {
+                let commit = heads.first().map(|line| first_word(line).to_owned());
+                (commit.clone(), head_of(&source.git_dir, commit))
+            }
+        };
+
+        const STEP: &str = "make the runner's git directory";
+        Git::lay_out(&git.dir, &source.object_format, &head, "").step(STEP)?;
+        copy_if_present(&source.common_dir.join("shallow"), &git.dir.join("shallow")).step(STEP)?;
+        let tips: String = refs
+            .iter()
+            .map(|line| first_word(line))
+            .chain(commit.as_deref())
+            .map(|tip| format!("{tip}\n"))
+            .collect();
+        if !tips.is_empty() {
+            git.call(&["pack-objects", "--quiet", "--revs", "--window=0", "--missing=allow-any"])
+                .arg(git.dir.join("objects/pack/pack"))
+                .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&source.common_dir.join("objects")))
+                .input(tips)
+                .cancelled_by(cancel)
+                .run()?;
+        }
+        fs::write(
+            git.dir.join("packed-refs"),
+            refs.iter().map(|line| format!("{line}\n")).collect::<String>(),
+        )
+        .step(STEP)?;
+        Ok(Self { commit, head, object_format: source.object_format.clone() })
+    }
+
+    pub(crate) fn from_remote(
+        git: &Git,
+        remote: &Remote,
+        reference: Option<&str>,
+        cancel: &Cancel,
+    ) -> Result<Self, Error> {
+        let clone =
+            remote.call(&["clone", "--quiet", "--bare", "--no-local", "--template=", "--", &remote.url]);
+        clone.arg(&git.dir).env("GIT_DEFAULT_REF_FORMAT", "files").cancelled_by(cancel).run()?;
+        fs::create_dir_all(git.dir.join("hooks")).step("make the runner's git directory")?;
+        let find = |reference| resolve(git.call(&["rev-parse"]), reference);
+        let commit = match reference {
+            None => find("HEAD"),
+            Some(reference) => {
+                // A pull request's ref, or a commit on no branch, has to be asked for by name.
+                let fetch =
+                    remote.call(&["fetch", "--quiet", "--", &remote.url, reference]).env("GIT_DIR", &git.dir);
+                let commit = find(reference)
+                    .or_else(|| fetch.cancelled_by(cancel).run().ok().and_then(|()| find("FETCH_HEAD")));
+                Some(commit.ok_or_else(|| no_such_ref(&remote.url, reference))?)
+            }
+        };
+        if commit.is_none() && !git.call(&["for-each-ref", "--count=1"]).bytes()?.is_empty() {
+            return Err(no_such_ref(&remote.url, "HEAD"));
+        }
+        let head = match reference.map(|name| format!("refs/heads/{name}")) {
+            None => head_of(&git.dir, commit.clone()),
+            Some(branch) if git.call(&["show-ref", "--verify", &branch]).run().is_ok() => {
+                format!("ref: {branch}")
+            }
+            Some(_) => commit.clone().unwrap_or_default(),
+        };
+        let object_format = git.call(&["rev-parse", "--show-object-format"]).text()?;
+        // From here on nothing that the clone wrote, such as the remote's address, is wanted.
+        Git::lay_out(&git.dir, &object_format, &head, "").step("make the runner's git directory")?;
+        Ok(Self { commit, head, object_format })
+    }
+
+    /// Writes the agent's own git directory: the history, and none of the original's configuration.
+    pub(crate) fn copy_for_agent(&self, git: &Git, to: &Path) -> Result<(), Error> {
+        const STEP: &str = "make the agent's git directory";
+        Git::lay_out(to, &self.object_format, &self.head, AGENTS_CONFIG).step(STEP)?;
+        for file in ["packed-refs", "shallow"] {
+            copy_if_present(&git.dir.join(file), &to.join(file)).step(STEP)?;
+        }
+        copy_folder(&git.dir.join("objects"), &to.join("objects")).step(STEP)?;
+        self.commit
+            .as_ref()
+            .map_or(Ok(()), |commit| git.call(&["read-tree", commit]).index(&to.join("index")).run())
+    }
+}
+
+fn resolve(rev_parse: Call, reference: &str) -> Option<String> {
+    rev_parse.arg("--verify").arg("--end-of-options").arg(format!("{reference}^{{commit}}")).text().ok()
+}
+
+fn no_such_ref(repository: impl ToString, reference: &str) -> Error {
+    Error::NoSuchRef { repository: repository.to_string(), reference: reference.to_owned() }
+}
+
+/// The branch that a repository is on, else its commit. A reftable's `HEAD` file names `.invalid`.
+fn head_of(git_dir: &Path, commit: Option<String>) -> String {
+    let head = fs::read_to_string(git_dir.join("HEAD")).ok().map(|text| text.trim().to_owned());
+    let branch = head.filter(|head| head.starts_with("ref: refs/heads/") && !head.ends_with("/.invalid"));
+    branch.or(commit).unwrap_or_else(|| DEFAULT_HEAD.to_owned())
+}
+
+fn first_word(line: &str) -> &str {
+    line.split(' ').next().unwrap_or(line)
+}
+
+/// In a list of object directories, a colon would split an unquoted path.
+fn quoted(path: &Path) -> PathBuf {
+    let escaped = path.as_os_str().as_bytes().replace(b"\\", b"\\\\").replace(b"\"", b"\\\"");
+    OsStr::from_bytes(&[b"\"", &escaped[..], b"\""].concat()).into()
+}
+
+fn copy_if_present(from: &Path, to: &Path) -> io::Result<()> {
+    if from.is_file() { fs::copy(from, to).map(drop) } else { Ok(()) }
+}
+
+/// Copies, never links: the agent could write through a link.
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    fs::read_dir(from)?.try_for_each(|entry| {
+        let entry = entry?;
+        let copy = if entry.file_type()?.is_dir() { copy_folder } else { copy_if_present };
+        copy(&entry.path(), &to.join(entry.file_name()))
+    })
+}

@@ -1,0 +1,45 @@
+//! The private copy of a repository: making it, reading and editing its files, and finding its change.
+//!
+//! The copy is the agent's to write, so nothing in it is trusted. Paths are opened only beneath its
+//! root and through no link. Git never walks it: git is fed bytes that this crate opened, in a git
+//! directory that the agent cannot reach.
+//!
+//! ```no_run
+//! use jern_worktree::{Origin, Place, WorkTree};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let (place, policy): (Place, jern_policy::Policy) = unreachable!();
+//! let tree = WorkTree::create(place, &Origin::Folder { path: "app".into(), withheld: Vec::new() })?;
+//! let edit = tree.plan_replace(&tree.resolve("src/a.py")?, "1.8", "9 / 5")?;
+//! tree.apply(&edit)?;
+//! assert_eq!(tree.change(&policy)?.files.len(), 1);
+//! # Ok(()) }
+//! ```
+#![forbid(unsafe_code)]
+
+mod change;
+mod checkpoint;
+mod copy;
+mod edit;
+mod error;
+mod git;
+mod history;
+mod ignore;
+mod patch;
+mod read;
+mod remote;
+mod root;
+mod scan;
+mod stage;
+mod start;
+mod text;
+mod tree;
+
+pub use change::{Change, FileChange, LeftOut};
+pub use checkpoint::Checkpoint;
+pub use edit::Edit;
+pub use error::{Error, FileError};
+pub use git::Cancel;
+pub use remote::Remote;
+pub use root::remove_tree;
+pub use tree::{Origin, Place, WorkTree};

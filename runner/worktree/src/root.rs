@@ -1,0 +1,242 @@
+//! Operations beneath one folder that follow no link and block on no FIFO, whoever is writing there.
+
+use std::fs::{self, File, Permissions};
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{DirEntryExt, PermissionsExt};
+use std::path::Path;
+
+use jern_policy::RepoPath;
+use rustix::fs::{AtFlags, Dir, FileType, Gid, Mode, OFlags, ResolveFlags, Uid};
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+
+const MAX_FOLDER_ENTRIES: usize = 500_000;
+const PLAIN_FILE: u32 = 0o644;
+const PLAIN_FOLDER: u32 = 0o755;
+
+/// Enough of a file's metadata to tell that it has not changed. No process can set `changed`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Stat {
+    mode: u32,
+    inode: u64,
+    pub(crate) size: u64,
+    pub(crate) changed: (i64, u64),
+}
+
+impl Stat {
+    pub(crate) fn kind(&self) -> FileType {
+        FileType::from_raw_mode(self.mode)
+    }
+
+    pub(crate) fn permissions(&self) -> u32 {
+        self.mode & 0o777
+    }
+}
+
+impl From<rustix::fs::Stat> for Stat {
+    fn from(stat: rustix::fs::Stat) -> Self {
+        let changed = (stat.st_ctime, stat.st_ctime_nsec);
+        Self { mode: stat.st_mode, inode: stat.st_ino, size: stat.st_size.unsigned_abs(), changed }
+    }
+}
+
+pub(crate) struct Entry {
+    pub(crate) path: RepoPath,
+    pub(crate) stat: Stat,
+}
+
+impl Entry {
+    pub(crate) fn name(&self) -> &[u8] {
+        self.path.segments().last().unwrap_or_default()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Root {
+    folder: OwnedFd,
+    /// Who is to own what is made here, if not us.
+    owner: Option<(Uid, Gid)>,
+}
+
+impl Root {
+    pub(crate) fn open(path: &Path, owner: Option<(Uid, Gid)>) -> io::Result<Self> {
+        let folder =
+            rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        Ok(Self { folder, owner })
+    }
+
+    pub(crate) fn stat(&self, path: &RepoPath) -> io::Result<Stat> {
+        Ok(rustix::fs::fstat(self.at(path, OFlags::PATH | OFlags::NOFOLLOW)?)?.into())
+    }
+
+    /// A folder's entries, in no order.
+    pub(crate) fn list(&self, folder: &RepoPath) -> io::Result<Vec<Entry>> {
+        let mut listing = Dir::new(self.at(folder, OFlags::DIRECTORY)?)?;
+        let mut entries = Vec::new();
+        while let Some(entry) = listing.read().transpose()? {
+            let name = entry.file_name();
+            if name == c"." || name == c".." {
+                continue;
+            }
+            if entries.len() == MAX_FOLDER_ENTRIES {
+                return Err(io::Error::other(format!("it has more than {MAX_FOLDER_ENTRIES} entries")));
+            }
+            match rustix::fs::statat(listing.fd()?, name, AtFlags::SYMLINK_NOFOLLOW) {
+                Ok(stat) => entries.push(Entry { path: folder.child(name.to_bytes()), stat: stat.into() }),
+                Err(Errno::NOENT) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(entries)
+    }
+
+    /// Opens a regular file for reading.
+    pub(crate) fn file(&self, path: &RepoPath) -> io::Result<(File, Stat)> {
+        let file = self.at(path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?;
+        let stat = Stat::from(rustix::fs::fstat(&file)?);
+        match stat.kind() {
+            FileType::RegularFile => Ok((file.into(), stat)),
+            FileType::Directory => Err(Errno::ISDIR.into()),
+            _ => Err(io::Error::other("it is not a regular file")),
+        }
+    }
+
+    /// Reads a regular file of at most `limit` bytes.
+    pub(crate) fn read(&self, path: &RepoPath, limit: u64) -> io::Result<Vec<u8>> {
+        let (file, stat) = self.file(path)?;
+        let mut bytes = Vec::new();
+        if stat.size > limit || file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+            let message = format!("the file is larger than the limit of {} MiB", limit >> 20);
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+        }
+        Ok(bytes)
+    }
+
+    pub(crate) fn link_target(&self, path: &RepoPath) -> io::Result<Vec<u8>> {
+        let link = self.at(path, OFlags::PATH | OFlags::NOFOLLOW)?;
+        Ok(rustix::fs::readlinkat(link, "", Vec::new())?.into_bytes())
+    }
+
+    /// Makes a file that does not exist yet, and the folders above it.
+    pub(crate) fn create(&self, path: &RepoPath, permissions: u32) -> io::Result<File> {
+        let (folder, name) = self.make_parent(path)?;
+        self.create_in(&folder, name, permissions)
+    }
+
+    pub(crate) fn create_link(&self, path: &RepoPath, target: &[u8]) -> io::Result<()> {
+        let (folder, name) = self.make_parent(path)?;
+        rustix::fs::symlinkat(target, &folder, name)?;
+        self.give(&folder, name)
+    }
+
+    /// Opens a folder, making it and those above it where they are missing.
+    pub(crate) fn make_folder(&self, path: &RepoPath) -> io::Result<OwnedFd> {
+        let open = || self.at(path, OFlags::PATH | OFlags::DIRECTORY);
+        match open() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            found => return found,
+        }
+        let (folder, name) = self.make_parent(path)?;
+        match rustix::fs::mkdirat(&folder, name, Mode::from_raw_mode(PLAIN_FOLDER)) {
+            Ok(()) => self.give(&folder, name)?,
+            Err(Errno::EXIST) => {}
+            Err(error) => return Err(error.into()),
+        }
+        open()
+    }
+
+    /// Puts `bytes` at `path` in one step, keeping the permissions of the file that was there.
+    pub(crate) fn replace(&self, path: &RepoPath, bytes: &[u8]) -> io::Result<()> {
+        let (folder, name) = self.make_parent(path)?;
+        let permissions = self.stat(path).map_or(PLAIN_FILE, |stat| stat.permissions());
+        let nanos = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos();
+        let draft = format!(".edit-{nanos}");
+        let mut file = self.create_in(&folder, draft.as_bytes(), permissions)?;
+        file.write_all(bytes)
+            .and_then(|()| Ok(rustix::fs::renameat(&folder, &draft, &folder, name)?))
+            .inspect_err(|_| _ = rustix::fs::unlinkat(&folder, &draft, AtFlags::empty()))
+    }
+
+    pub(crate) fn remove(&self, path: &RepoPath) -> io::Result<()> {
+        let (folder, name) = path.split().ok_or(Errno::ISDIR)?;
+        Ok(rustix::fs::unlinkat(self.at(&folder, OFlags::PATH | OFlags::DIRECTORY)?, name, AtFlags::empty())?)
+    }
+
+    /// Hands `folder`, and all that it holds, to the owner.
+    pub(crate) fn give_all(&self, folder: &RepoPath) -> io::Result<()> {
+        let mut pending = Vec::from_iter(self.owner.map(|_| folder.clone()));
+        while let Some(folder) = pending.pop() {
+            let opened = self.at(&folder, OFlags::PATH | OFlags::DIRECTORY)?;
+            self.give(&opened, b".")?;
+            for entry in self.list(&folder)? {
+                if entry.stat.kind().is_dir() {
+                    pending.push(entry.path)
+                } else {
+                    self.give(&opened, entry.name())?
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn make_parent<'a>(&self, path: &'a RepoPath) -> io::Result<(OwnedFd, &'a [u8])> {
+        let (folder, name) = path.split().ok_or(Errno::ISDIR)?;
+        Ok((self.make_folder(&folder)?, name))
+    }
+
+    fn create_in(&self, folder: &OwnedFd, name: &[u8], permissions: u32) -> io::Result<File> {
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = rustix::fs::openat(folder, name, flags, Mode::RUSR | Mode::WUSR)?;
+        if let Some((user, group)) = self.owner {
+            rustix::fs::fchown(&file, Some(user), Some(group))?;
+        }
+        rustix::fs::fchmod(&file, Mode::from_raw_mode(permissions))?;
+        Ok(file.into())
+    }
+
+    fn give(&self, folder: impl AsFd, name: &[u8]) -> io::Result<()> {
+        let Some((user, group)) = self.owner else { return Ok(()) };
+        Ok(rustix::fs::chownat(folder, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW)?)
+    }
+
+    fn at(&self, path: &RepoPath, flags: OFlags) -> io::Result<OwnedFd> {
+        let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
+        Ok(rustix::fs::openat2(
+            &self.folder,
+            path.as_path(),
+            flags | OFlags::CLOEXEC,
+            Mode::empty(),
+            resolve,
+        )?)
+    }
+}
+
+/// Removes a folder that a sealed sandbox wrote to, however it is locked and however deep it goes.
+pub fn remove_tree(path: &Path) -> io::Result<()> {
+    /// A folder further down than this is moved up to the top, so that no path grows too long to name.
+    const LONGEST_PATH: usize = 2000;
+    let mut pending = vec![path.to_owned()];
+    while let Some(folder) = pending.last().cloned() {
+        let waiting = pending.len();
+        for entry in fs::read_dir(&folder)? {
+            let entry = entry?;
+            let mut inner = entry.path();
+            if !entry.file_type()?.is_dir() {
+                fs::remove_file(inner)?;
+                continue;
+            }
+            fs::set_permissions(&inner, Permissions::from_mode(0o700))?;
+            if inner.as_os_str().len() > path.as_os_str().len() + LONGEST_PATH {
+                inner = path.join(format!(".deep-{}", entry.ino()));
+                fs::rename(entry.path(), &inner)?;
+            }
+            pending.push(inner);
+        }
+        if pending.len() == waiting {
+            fs::remove_dir(folder)?;
+            pending.pop();
+        }
+    }
+    Ok(())
+}

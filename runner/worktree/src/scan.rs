@@ -1,0 +1,142 @@
+//! Finding, by metadata alone, the paths that may differ from the starting point.
+
+use std::collections::{BTreeMap, HashSet};
+
+use bstr::ByteSlice;
+use jern_policy::RepoPath;
+use rustix::fs::FileType;
+
+use crate::root::{Entry, Root, Stat};
+use crate::start::Start;
+
+/// GitHub warns at this size, and refuses at twice it.
+pub(crate) const MAX_FILE_BYTES: u64 = 50 << 20;
+/// New files and folders past these are left out. Changes to files that were there always count.
+const MAX_NEW_ENTRIES: usize = 100_000;
+const MAX_NEW_BYTES: u64 = 1 << 30;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Scan {
+    /// Files and links that are new, or whose metadata has moved.
+    pub(crate) touched: BTreeMap<RepoPath, Stat>,
+    pub(crate) removed: Vec<RepoPath>,
+    /// What cannot be part of a change, and why.
+    pub(crate) skipped: BTreeMap<RepoPath, String>,
+}
+
+struct Scanner<'a> {
+    start: &'a Start,
+    scan: Scan,
+    seen: HashSet<RepoPath>,
+    new_entries: usize,
+    new_bytes: u64,
+}
+
+pub(crate) fn scan(root: &Root, start: &Start) -> Scan {
+    let seen = HashSet::with_capacity(start.files.len());
+    let mut scanner = Scanner { start, scan: Scan::default(), seen, new_entries: 0, new_bytes: 0 };
+    let mut pending = vec![(RepoPath::default(), false)];
+    while let Some((folder, is_ignored)) = pending.pop() {
+        match root.list(&folder) {
+            Ok(entries) => scanner.visit(folder, is_ignored, entries, &mut pending),
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {}
+            Err(cause) => scanner.skip(folder, format!("it cannot be read: {cause}")),
+        }
+    }
+    let Scanner { mut scan, seen, .. } = scanner;
+    // What could not be looked at is not thereby deleted.
+    let is_skipped = |path: &RepoPath| {
+        path.ancestors().chain([RepoPath::default()]).any(|step| scan.skipped.contains_key(&step))
+    };
+    scan.removed =
+        start.files.keys().filter(|path| !seen.contains(*path) && !is_skipped(path)).cloned().collect();
+    scan.removed.sort();
+    scan
+}
+
+impl Scanner<'_> {
+    fn visit(
+        &mut self,
+        folder: RepoPath,
+        is_ignored: bool,
+        entries: Vec<Entry>,
+        pending: &mut Vec<(RepoPath, bool)>,
+    ) {
+        let start = self.start;
+        if start.submodules.contains(&folder) && !entries.is_empty() {
+            return self.skip(folder, "it is a submodule");
+        }
+        if !start.folders.contains(&folder) && entries.iter().any(|entry| entry.name() == b".git") {
+            return self.skip(folder, "it is a nested repository");
+        }
+        for entry in entries.into_iter().filter(|entry| entry.name() != b".git") {
+            let is_folder = entry.stat.kind().is_dir();
+            let before = start.files.get(&entry.path).filter(|_| !is_folder);
+            if let Some(before) = before {
+                if *before != entry.stat {
+                    self.touch(&entry);
+                }
+                self.seen.insert(entry.path);
+                continue;
+            }
+            let is_ignored = is_ignored || start.ignores.names(&entry.path, is_folder);
+            if is_folder && start.folders.contains(&entry.path) {
+                pending.push((entry.path, is_ignored));
+            } else if is_ignored {
+                continue;
+            } else if self.new_entries >= MAX_NEW_ENTRIES || self.new_bytes > MAX_NEW_BYTES {
+                let why =
+                    format!("new files past {MAX_NEW_ENTRIES} or {} GiB are left out", MAX_NEW_BYTES >> 30);
+                self.skip(folder.child(b"*"), why);
+            } else {
+                self.new_entries += 1;
+                if is_folder && !is_git_name(entry.name()) {
+                    pending.push((entry.path, false))
+                } else {
+                    self.touch(&entry)
+                }
+            }
+        }
+    }
+
+    fn touch(&mut self, entry: &Entry) {
+        let path = entry.path.clone();
+        match entry.stat.kind() {
+            _ if is_git_name(entry.name()) => self.skip(path, "git refuses this name"),
+            FileType::Symlink if is_gitmodules(entry.name()) => {
+                self.skip(path, "git refuses a link of this name")
+            }
+            FileType::RegularFile if entry.stat.size > MAX_FILE_BYTES => self.skip(path, too_large()),
+            FileType::RegularFile | FileType::Symlink => {
+                self.new_bytes += entry.stat.size;
+                self.scan.touched.insert(path, entry.stat);
+            }
+            _ => self.skip(path, "it is a socket, FIFO or device"),
+        }
+    }
+
+    fn skip(&mut self, path: RepoPath, why: impl Into<String>) {
+        self.scan.skipped.insert(path, why.into());
+    }
+}
+
+pub(crate) fn too_large() -> String {
+    format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)
+}
+
+/// Whether git takes this for its own folder, on some file system.
+pub(crate) fn is_git_name(name: &[u8]) -> bool {
+    windows_names(name).any(|name| name.eq_ignore_ascii_case(b".git") || name.eq_ignore_ascii_case(b"git~1"))
+}
+
+fn is_gitmodules(name: &[u8]) -> bool {
+    windows_names(name).any(|name| {
+        name.eq_ignore_ascii_case(b".gitmodules") || name.to_ascii_lowercase().starts_with(b"gitmod~")
+    })
+}
+
+/// The segments that NTFS would see in a name.
+fn windows_names(name: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let without_stream = name.split_str("\\").filter_map(|segment| segment.split_str(":").next());
+    without_stream.map(|segment| segment.trim_end_with(|c| c == '.' || c == ' '))
+}
