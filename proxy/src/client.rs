@@ -1,0 +1,191 @@
+//! HTTP/1 connections that the runner makes, plain or under TLS, through the connector.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
+use hyper::body::Incoming;
+use hyper::client::conn::http1::{Builder, SendRequest};
+use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
+use hyper::{Request, Response, Uri};
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use crate::address::ChosenBy;
+use crate::connector::Target;
+use crate::meter::{Meter, Metered};
+use crate::{ConnectError, Connector};
+
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+pub type Body = UnsyncBoxBody<Bytes, BoxError>;
+
+const TLS_TIME: Duration = Duration::from_secs(15);
+
+/// Where operators name a private CA's file, beside `SSL_CERT_FILE` and `SSL_CERT_DIR`.
+const CA_FILES: [&str; 6] = [
+    "NODE_EXTRA_CA_CERTS",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "PIP_CERT",
+    "GIT_SSL_CAINFO",
+    "AWS_CA_BUNDLE",
+];
+
+pub fn full(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into()).map_err(BoxError::from).boxed_unsync()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Scheme {
+    Http,
+    Https,
+}
+
+impl Scheme {
+    pub(crate) fn parse(name: &str) -> Option<Self> {
+        [("http", Self::Http), ("https", Self::Https)]
+            .into_iter()
+            .find(|(known, _)| *known == name)
+            .map(|(_, scheme)| scheme)
+    }
+
+    pub(crate) fn port(self) -> u16 {
+        if self == Self::Http { 80 } else { 443 }
+    }
+}
+
+/// One open connection to one origin.
+pub(crate) struct Connection {
+    pub(crate) target: Target,
+    pub(crate) scheme: Scheme,
+    pub(crate) meter: Arc<Meter>,
+    sender: SendRequest<Body>,
+    /// Present if requests go to the upstream proxy, in absolute form, with its login if it has one.
+    upstream: Option<Option<HeaderValue>>,
+}
+
+impl Connection {
+    pub(crate) async fn open(
+        connector: &Connector,
+        scheme: Scheme,
+        target: Target,
+        meter: Arc<Meter>,
+    ) -> Result<Self, ConnectError> {
+        if scheme == Scheme::Http {
+            let upstream = connector.upstream_for(&target).map(|upstream| upstream.authorization.clone());
+            let stream = connector.first_hop(&target).await?;
+            return Ok(Self { upstream, ..Self::over(stream, target, meter).await? });
+        }
+        let failed = |why: &dyn std::fmt::Display| {
+            ConnectError::Failed(format!("TLS with {} failed: {why}", target.host))
+        };
+        let name = ServerName::try_from(target.host.trim_matches(['[', ']']).to_owned())
+            .map_err(|error| failed(&error))?;
+        let stream = Metered::new(connector.tunnel(&target).await?, meter.clone());
+        let tls = TlsConnector::from(tls_config().map_err(|error| failed(&error))?).connect(name, stream);
+        let tls = tokio::time::timeout(TLS_TIME, tls)
+            .await
+            .map_err(|error| failed(&error))?
+            .map_err(|error| failed(&error))?;
+        Ok(Self { sender: handshake(tls).await?, target, scheme, meter, upstream: None })
+    }
+
+    /// Speaks plain HTTP on a stream that has been dialled already.
+    pub(crate) async fn over(
+        stream: TcpStream,
+        target: Target,
+        meter: Arc<Meter>,
+    ) -> Result<Self, ConnectError> {
+        let sender = handshake(Metered::new(stream, meter.clone())).await?;
+        Ok(Self { target, scheme: Scheme::Http, meter, sender, upstream: None })
+    }
+
+    /// Whether another request can be sent, once the last has finished.
+    pub(crate) async fn is_reusable(&mut self) -> bool {
+        self.sender.ready().await.is_ok()
+    }
+
+    /// Sends a request to this connection's origin, whatever origin its URI names.
+    pub(crate) async fn send(
+        &mut self,
+        mut request: Request<Body>,
+    ) -> Result<Response<Incoming>, ConnectError> {
+        let Target { host, port, .. } = &self.target;
+        let authority = if *port == self.scheme.port() { host.clone() } else { format!("{host}:{port}") };
+        let failed = |why: &dyn std::error::Error| {
+            let cause = why.source().map(|cause| format!(": {cause}")).unwrap_or_default();
+            ConnectError::Failed(format!("the request to {authority} failed: {why}{cause}"))
+        };
+        let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
+        let path = if path.starts_with(['/', '*']) { path.to_owned() } else { format!("/{path}") };
+        let uri = if self.upstream.is_some() { format!("http://{authority}{path}") } else { path };
+        *request.uri_mut() = Uri::try_from(uri).map_err(|error| failed(&error))?;
+        request
+            .headers_mut()
+            .insert(HOST, HeaderValue::from_str(&authority).map_err(|error| failed(&error))?);
+        request
+            .headers_mut()
+            .extend(self.upstream.iter().flatten().map(|login| (PROXY_AUTHORIZATION, login.clone())));
+        self.sender.send_request(request).await.map_err(|error| failed(&error))
+    }
+}
+
+impl Connector {
+    /// Sends one request of the runner's own, to an absolute URI that the operator supplied.
+    pub async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, ConnectError> {
+        let uri = request.uri();
+        let (scheme, host) = uri
+            .scheme_str()
+            .and_then(Scheme::parse)
+            .zip(uri.host())
+            .ok_or_else(|| ConnectError::Failed(format!("{uri} is not an http or https URL")))?;
+        let target = Target {
+            host: host.to_owned(),
+            port: uri.port_u16().unwrap_or(scheme.port()),
+            chosen_by: ChosenBy::Operator,
+        };
+        Connection::open(self, scheme, target, Arc::default()).await?.send(request).await
+    }
+}
+
+async fn handshake(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+) -> Result<SendRequest<Body>, ConnectError> {
+    let handshake = Builder::new()
+        .preserve_header_case(true)
+        .title_case_headers(true)
+        .handshake(TokioIo::new(stream))
+        .await;
+    let (sender, connection) = handshake.map_err(|error| ConnectError::Failed(error.to_string()))?;
+    // It ends when the sender and the last body are dropped.
+    tokio::spawn(connection.with_upgrades());
+    Ok(sender)
+}
+
+fn tls_config() -> Result<Arc<ClientConfig>, rustls::Error> {
+    static CONFIG: OnceLock<Result<Arc<ClientConfig>, rustls::Error>> = OnceLock::new();
+    let build = || {
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
+        let mut files: Vec<_> = CA_FILES.iter().filter_map(std::env::var_os).collect();
+        files.dedup();
+        for certificates in files.iter().filter_map(|file| CertificateDer::pem_file_iter(file).ok()) {
+            roots.add_parsable_certificates(certificates.map_while(Result::ok));
+        }
+        let builder =
+            ClientConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into());
+        Ok(builder
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_no_client_auth()
+            .into())
+    };
+    CONFIG.get_or_init(build).clone()
+}

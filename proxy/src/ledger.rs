@@ -1,0 +1,172 @@
+//! What the proxy reports. Contacts are reported one by one; refusals and failures, which cost a
+//! flood nothing, are summed past a bound, and their counts stay exact.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use jern_policy::Denial;
+
+use crate::meter::{Budget, Meter};
+
+/// Refusals, and failures, each keep this many names apart.
+const MAX_NAMES: usize = 200;
+/// Past this many, only a new name's first is reported at once.
+const MAX_SINGLE_REPORTS: u64 = 1000;
+const OTHER_NAMES: &str = "(other hosts)";
+const LONGEST_NAME: usize = 253;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Via {
+    Tunnel,
+    Http,
+    Fetch,
+    Lookup,
+}
+
+impl Via {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Tunnel => "tunnel",
+            Self::Http => "http",
+            Self::Fetch => "fetch",
+            Self::Lookup => "lookup",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    Contact {
+        id: u64,
+        host: String,
+        port: u16,
+        via: Via,
+    },
+    Closed {
+        id: u64,
+        sent: u64,
+        received: u64,
+    },
+    /// `first` is absent for a sum of refusals that were not reported singly.
+    Refused {
+        host: String,
+        count: u64,
+        first: Option<(Via, Denial)>,
+    },
+    /// An allowed host that could not be reached. `why` is absent for a sum.
+    Failed {
+        host: String,
+        count: u64,
+        why: Option<String>,
+    },
+    EgressExceeded {
+        limit_bytes: u64,
+    },
+}
+
+pub(crate) struct Ledger {
+    report: Box<dyn Fn(Event) + Send + Sync>,
+    pub(crate) budget: Arc<Budget>,
+    has_reported_budget: AtomicBool,
+    contacts: AtomicU64,
+    refusals: Mutex<Tally>,
+    failures: Mutex<Tally>,
+}
+
+#[derive(Default)]
+struct Tally {
+    reported: u64,
+    /// For each name that is kept apart, how many have not been reported yet.
+    unreported: BTreeMap<String, u64>,
+}
+
+impl Ledger {
+    pub(crate) fn new(egress_bytes: u64, report: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self {
+            report: Box::new(report),
+            budget: Budget::new(egress_bytes).into(),
+            has_reported_budget: false.into(),
+            contacts: 0.into(),
+            refusals: Mutex::default(),
+            failures: Mutex::default(),
+        }
+    }
+
+    pub(crate) fn meter(&self) -> Arc<Meter> {
+        Meter::within(self.budget.clone())
+    }
+
+    /// Reports a contact now, and its bytes when the result is dropped.
+    pub(crate) fn contact(self: &Arc<Self>, host: &str, port: u16, via: Via, meter: Arc<Meter>) -> Contact {
+        let id = self.contacts.fetch_add(1, Ordering::Relaxed) + 1;
+        (self.report)(Event::Contact { id, host: host.to_owned(), port, via });
+        Contact { id, meter, ledger: self.clone() }
+    }
+
+    pub(crate) fn refused(&self, host: &str, via: Via, denial: &Denial) {
+        if let Some(host) = Tally::count(&self.refusals, host) {
+            (self.report)(Event::Refused { host, count: 1, first: Some((via, denial.clone())) });
+        }
+    }
+
+    pub(crate) fn failed(&self, host: &str, why: &str) {
+        if let Some(host) = Tally::count(&self.failures, host) {
+            (self.report)(Event::Failed { host, count: 1, why: Some(why.to_owned()) });
+        }
+    }
+
+    /// Reports the sums.
+    pub(crate) fn close(&self) {
+        Tally::drain(&self.refusals)
+            .for_each(|(host, count)| (self.report)(Event::Refused { host, count, first: None }));
+        Tally::drain(&self.failures)
+            .for_each(|(host, count)| (self.report)(Event::Failed { host, count, why: None }));
+        self.check_budget();
+    }
+
+    fn check_budget(&self) {
+        if self.budget.is_exceeded() && !self.has_reported_budget.swap(true, Ordering::Relaxed) {
+            (self.report)(Event::EgressExceeded { limit_bytes: self.budget.limit });
+        }
+    }
+}
+
+impl Tally {
+    /// Counts one. Returns the name to report it under now, unless it is left for the sum.
+    fn count(tally: &Mutex<Self>, host: &str) -> Option<String> {
+        let mut tally = tally.lock().unwrap_or_else(PoisonError::into_inner);
+        let host = printable(host);
+        let is_new = !tally.unreported.contains_key(&host);
+        let is_apart = !is_new || tally.unreported.len() < MAX_NAMES;
+        let is_single = is_apart && (is_new || tally.reported < MAX_SINGLE_REPORTS);
+        tally.reported += u64::from(is_single);
+        let key = if is_apart { host.clone() } else { OTHER_NAMES.to_owned() };
+        *tally.unreported.entry(key).or_default() += u64::from(!is_single);
+        is_single.then_some(host)
+    }
+
+    fn drain(tally: &Mutex<Self>) -> impl Iterator<Item = (String, u64)> {
+        let unreported = std::mem::take(&mut tally.lock().unwrap_or_else(PoisonError::into_inner).unreported);
+        unreported.into_iter().filter(|(_, count)| *count > 0)
+    }
+}
+
+/// What a client gave as a host, made short and safe to show.
+pub(crate) fn printable(host: &str) -> String {
+    host.chars().take(LONGEST_NAME).map(|c| if c.is_ascii_graphic() { c } else { '?' }).collect()
+}
+
+pub(crate) struct Contact {
+    id: u64,
+    meter: Arc<Meter>,
+    ledger: Arc<Ledger>,
+}
+
+impl Drop for Contact {
+    fn drop(&mut self) {
+        let (sent, received) = self.meter.take();
+        (self.ledger.report)(Event::Closed { id: self.id, sent, received });
+        self.ledger.check_budget();
+    }
+}

@@ -1,0 +1,44 @@
+//! A sandbox's way out: the egress proxy, a name service for clients that ignore proxies, and page fetch.
+//!
+//! All three go through one [`Proxy`], which asks its [`Reach`] about each name, has the one
+//! [`Connector`] check each address that it dials, and reports every [`Event`].
+//!
+//! ```no_run
+//! use jern_proxy::{Connector, Proxy, Reach};
+//!
+//! # async fn example(policy: std::sync::Arc<jern_policy::Policy>, listener: tokio::net::TcpListener) {
+//! let proxy = Proxy::new(Reach::Policy(policy), Connector::default().into(), 1 << 30, |event| println!("{event:?}"));
+//! proxy.serve(listener);
+//! println!("{:?}", proxy.fetch_page("https://docs.example.com/").await);
+//! proxy.shut_down().await;
+//! # }
+//! ```
+#![forbid(unsafe_code)]
+
+mod address;
+mod client;
+mod connector;
+mod direct;
+mod dns;
+mod fetch;
+mod forward;
+mod greeting;
+mod ledger;
+mod meter;
+mod page;
+mod proxy;
+mod reach;
+mod relay;
+mod tunnel;
+
+pub use client::{Body, BoxError, full};
+pub use connector::{ConnectError, Connector, Upstream};
+pub use ledger::{Event, Via};
+pub use proxy::Proxy;
+pub use reach::Reach;
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
+}

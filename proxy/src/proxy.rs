@@ -1,0 +1,193 @@
+//! The proxy of one sandbox: its listeners, its one admission check, and its end.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use hyper::header::{CONTENT_TYPE, HeaderValue};
+use hyper::{Response, StatusCode};
+use jern_policy::{Denial, Host, Remedy};
+use rustix::process::{Resource, getrlimit};
+use tokio::io::AsyncWriteExt;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::connector::Target;
+use crate::forward::Entrance;
+use crate::ledger::{Ledger, printable};
+use crate::meter::Meter;
+use crate::{Body, ConnectError, Connector, Event, Reach, Via, full};
+
+const MAX_CONNECTIONS: u64 = 4096;
+/// A connection holds two sockets, and at times a pipe.
+const DESCRIPTORS_A_CONNECTION: u64 = 3;
+const SPARE_DESCRIPTORS: u64 = 256;
+/// How long a client may take over a request's head, or a TLS greeting.
+pub(crate) const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+const BUSY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 26\r\nConnection: close\r\n\r\ntoo many open connections\n";
+
+pub struct Proxy {
+    pub(crate) reach: Reach,
+    pub(crate) connector: Arc<Connector>,
+    pub(crate) ledger: Arc<Ledger>,
+    connections: Arc<Semaphore>,
+    tasks: TaskTracker,
+    stop: CancellationToken,
+}
+
+/// Why a request was not carried, once that has been reported.
+#[derive(Debug)]
+pub(crate) struct Rejection {
+    pub(crate) status: StatusCode,
+    pub(crate) message: String,
+}
+
+impl Proxy {
+    /// At most `egress_bytes` may leave through it.
+    pub fn new(
+        reach: Reach,
+        connector: Arc<Connector>,
+        egress_bytes: u64,
+        report: impl Fn(Event) + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        let descriptors =
+            getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).saturating_sub(SPARE_DESCRIPTORS);
+        let connections = (descriptors / DESCRIPTORS_A_CONNECTION).clamp(1, MAX_CONNECTIONS);
+        Arc::new(Self {
+            reach,
+            connector,
+            ledger: Ledger::new(egress_bytes, report).into(),
+            connections: Semaphore::new(connections as usize).into(),
+            tasks: TaskTracker::new(),
+            stop: CancellationToken::new(),
+        })
+    }
+
+    /// Serves clients that know that this is a proxy.
+    pub fn serve(self: &Arc<Self>, listener: TcpListener) {
+        self.accept(listener, |proxy, client| proxy.serve_http(client, Entrance::Proxy));
+    }
+
+    /// Carries each connection to `authority`, a sidecar of the operator's. That is not egress.
+    pub fn forward(self: &Arc<Self>, listener: TcpListener, authority: String) {
+        self.accept(listener, move |proxy, client| {
+            let authority = authority.clone();
+            async move {
+                if let Ok(sidecar) = proxy.connector.connect_directly(&authority).await {
+                    let _ = crate::relay::relay(&client, &sidecar, &Meter::default()).await;
+                }
+            }
+        });
+    }
+
+    /// Closes every connection, and reports what is still unreported.
+    pub async fn shut_down(&self) {
+        self.stop.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.ledger.close();
+    }
+
+    pub fn is_egress_exceeded(&self) -> bool {
+        self.ledger.budget.is_exceeded()
+    }
+
+    /// Judges a host as a client wrote it.
+    pub(crate) fn admit(&self, host: &str, port: u16, via: Via) -> Result<Target, Rejection> {
+        let host = host.parse::<Host>().map_err(|why| {
+            self.refuse(host, via, Denial::by_runner(format!("{} is refused: {why}", printable(host))))
+        })?;
+        let target =
+            self.reach.admit(&host, port).map_err(|denial| self.refuse(host.as_str(), via, denial))?;
+        if self.is_egress_exceeded() {
+            let limit = self.ledger.budget.limit >> 20;
+            return Err(self.refuse(
+                &target.host,
+                via,
+                Denial::by_runner(format!("limits.egress_mb ({limit}) is used up")),
+            ));
+        }
+        Ok(target)
+    }
+
+    pub(crate) fn refuse(&self, host: &str, via: Via, denial: Denial) -> Rejection {
+        self.ledger.refused(host, via, &denial);
+        let line = match &denial.remedy {
+            Some(Remedy::Add { key, entry }) => {
+                format!(
+                    "\nA person can allow it in the baseline: \"environment\": {{ \"{key}\": [\"{entry}\"] }}"
+                )
+            }
+            _ => String::new(),
+        };
+        Rejection {
+            status: StatusCode::FORBIDDEN,
+            message: format!("refused by the sandbox's proxy: {denial}{line}"),
+        }
+    }
+
+    /// Reports that an admitted target was not reached.
+    pub(crate) fn unreached(&self, target: &Target, via: Via, error: ConnectError) -> Rejection {
+        match error {
+            ConnectError::Refused(why) => {
+                let why =
+                    format!("{why}; only the spec's network.allow_private or network.resolve can except it");
+                self.refuse(&target.host, via, Denial::by_runner(why))
+            }
+            ConnectError::Failed(why) => {
+                self.ledger.failed(&target.host, &why);
+                Rejection { status: StatusCode::BAD_GATEWAY, message: why }
+            }
+        }
+    }
+
+    pub(crate) fn accept<F>(
+        self: &Arc<Self>,
+        listener: TcpListener,
+        serve: impl Fn(Arc<Self>, TcpStream) -> F + Send + 'static,
+    ) where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let proxy = self.clone();
+        self.spawn(async move {
+            loop {
+                let Ok((mut client, _)) = listener.accept().await else {
+                    tokio::time::sleep(ACCEPT_PAUSE).await;
+                    continue;
+                };
+                let Ok(slot) = proxy.connections.clone().try_acquire_owned() else {
+                    let _ = client.write_all(BUSY).await;
+                    continue;
+                };
+                let _ = client.set_nodelay(true);
+                let connection = serve(proxy.clone(), client);
+                proxy.spawn(async move {
+                    connection.await;
+                    drop(slot);
+                });
+            }
+        });
+    }
+
+    /// Runs `task` until it ends, or the proxy is shut down.
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(Box::pin(task)));
+    }
+}
+
+impl Rejection {
+    pub(crate) fn bad_request(message: &str) -> Self {
+        Self { status: StatusCode::BAD_REQUEST, message: message.to_owned() }
+    }
+
+    pub(crate) fn into_response(self) -> Response<Body> {
+        let mut response = Response::new(full(format!("{}\n", self.message)));
+        *response.status_mut() = self.status;
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
+        // RFC 9209. It tells a client that the answer is ours, not the origin's.
+        response.headers_mut().insert("proxy-status", HeaderValue::from_static("jern-runner"));
+        response
+    }
+}

@@ -1,0 +1,47 @@
+//! Which hosts a sandbox may reach.
+
+use std::sync::Arc;
+
+use jern_policy::{Denial, Host, HostPattern, Policy};
+
+use crate::address::ChosenBy;
+use crate::connector::Target;
+
+#[derive(Clone, Debug)]
+pub enum Reach {
+    /// What the policy's `network_allow` names, at public addresses.
+    Policy(Arc<Policy>),
+    /// Setup's registries. The operator supplied them, so they may be mirrors at private addresses.
+    Setup(Vec<HostPattern>),
+}
+
+impl Reach {
+    pub(crate) fn entries(&self) -> Vec<&HostPattern> {
+        match self {
+            Self::Policy(policy) => policy.hosts(),
+            Self::Setup(hosts) => hosts.iter().collect(),
+        }
+    }
+
+    pub(crate) fn admit(&self, host: &Host, port: u16) -> Result<Target, Denial> {
+        if host.is_localhost() {
+            return Err(Denial::by_runner(format!(
+                "{host} is the sandbox's own loopback; reach it directly, without the proxy"
+            )));
+        }
+        let chosen_by = match self {
+            Self::Policy(policy) => policy.host(host, port).map(|_| ChosenBy::Sandbox)?,
+            Self::Setup(hosts)
+                if hosts.iter().any(|entry| entry.names(host) && entry.ports().contains(&port)) =>
+            {
+                ChosenBy::Operator
+            }
+            Self::Setup(_) => {
+                return Err(Denial::by_runner(format!(
+                    "{host}:{port} is not a setup host; add it to environment.setup_hosts in the spec"
+                )));
+            }
+        };
+        Ok(Target { host: host.to_string(), port, chosen_by })
+    }
+}

@@ -1,0 +1,110 @@
+//! Tunnels. Nothing of the client's is passed on until its first bytes agree with the allowed host.
+
+use std::io::Cursor;
+use std::sync::Arc;
+
+use jern_policy::{Denial, Host};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use crate::client::Connection;
+use crate::connector::Target;
+use crate::forward::Entrance;
+use crate::greeting::{self, Greeting};
+use crate::proxy::HANDSHAKE_TIME;
+use crate::{Proxy, Via, relay};
+
+/// A fatal TLS alert, `access_denied`: the nearest thing to a 403 that a TLS client can show.
+pub(crate) const ACCESS_DENIED: [u8; 7] = [0x15, 3, 3, 0, 2, 2, 49];
+
+/// A client, and what has been read of it so far.
+pub(crate) struct Client {
+    pub(crate) stream: TcpStream,
+    pub(crate) read: Vec<u8>,
+}
+
+impl Client {
+    /// The client as a stream, from its first byte again.
+    pub(crate) fn rewound(
+        self,
+    ) -> impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin + 'static {
+        let (reader, writer) = self.stream.into_split();
+        tokio::io::join(Cursor::new(self.read).chain(reader), writer)
+    }
+}
+
+/// A dialled tunnel is a contact however it ends, unless it is refused.
+struct Dialled<'a>(Option<(&'a Proxy, &'a Target)>);
+
+impl Drop for Dialled<'_> {
+    fn drop(&mut self) {
+        if let Some((proxy, target)) = self.0 {
+            proxy.ledger.contact(&target.host, target.port, Via::Tunnel, proxy.ledger.meter());
+        }
+    }
+}
+
+impl Proxy {
+    /// Carries a tunnel to an admitted target, which has been dialled.
+    pub(crate) async fn carry(self: Arc<Self>, mut client: Client, mut origin: TcpStream, target: Target) {
+        let mut dialled = Dialled(Some((&self, &target)));
+        let is_web = jern_policy::WEB_PORTS.contains(&target.port);
+        let first_to_speak = async {
+            let mut byte = [0];
+            tokio::select! {
+                biased;
+                greeting = greeting::read(&mut client.stream, &mut client.read) => greeting,
+                // SSH and many databases speak first. No web server does.
+                _ = origin.peek(&mut byte), if !is_web => Greeting::Other,
+            }
+        };
+        let Ok(greeting) = timeout(HANDSHAKE_TIME, first_to_speak).await else { return };
+        dialled.0 = None;
+
+        if let Err(why) = check(&greeting, &target) {
+            let name = if let Greeting::Tls(Some(name)) = &greeting { name } else { &target.host };
+            self.refuse(name, Via::Tunnel, Denial::by_runner(why));
+            if matches!(greeting, Greeting::Tls(_)) {
+                let _ = client.stream.write_all(&ACCESS_DENIED).await;
+            }
+            return;
+        }
+        let meter = self.ledger.meter();
+        let _contact = self.ledger.contact(&target.host, target.port, Via::Tunnel, meter.clone());
+        match greeting {
+            Greeting::Nothing if is_web => {}
+            Greeting::Http | Greeting::Other if greeting == Greeting::Http || is_web => {
+                if let Ok(connection) = Connection::over(origin, target.clone(), meter.clone()).await {
+                    let entrance = Entrance::Tunnel { target: target.clone(), meter };
+                    self.clone().serve_requests(client.rewound(), entrance, Some(connection)).await;
+                }
+            }
+            _ => {
+                let first = std::mem::take(&mut client.read);
+                if meter.will_send(first.len()).is_ok() && origin.write_all(&first).await.is_ok() {
+                    drop(first);
+                    // Either side may break off at any time, and the other then sees its socket close.
+                    let _ = relay::relay(&client.stream, &origin, &meter).await;
+                }
+            }
+        }
+    }
+}
+
+fn check(greeting: &Greeting, target: &Target) -> Result<(), String> {
+    let authority = target.authority();
+    match greeting {
+        Greeting::Tls(Some(name)) if name.parse().is_ok_and(|name: Host| name.as_str() == target.host) => {
+            Ok(())
+        }
+        Greeting::Tls(Some(name)) => {
+            Err(format!("a tunnel to {authority} asked TLS for another server, {name}"))
+        }
+        Greeting::Tls(None) => Err(format!("a tunnel to {authority} gave TLS no server name")),
+        Greeting::Http | Greeting::Other if target.port == 443 => {
+            Err(format!("a tunnel to {authority} must carry TLS"))
+        }
+        Greeting::Http | Greeting::Other | Greeting::Nothing => Ok(()),
+    }
+}
