@@ -1,0 +1,157 @@
+//! The ten operations: starting the browser when one needs it, and keeping each from hanging.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use crate::devtools::ENDED;
+use crate::input::Key;
+use crate::journal::Journal;
+use crate::navigate::web_address;
+use crate::read::LONGEST_WAIT;
+use crate::session::{Session, lock};
+use crate::{Evidence, Launcher, Reply};
+
+/// With the checks that follow it, a refusal then arrives at about 30 s.
+const TIME_LIMIT: Duration = Duration::from_secs(28);
+const READING_TIME: Duration = Duration::from_secs(3);
+const NO_PAGE: &str = "no page is open; call browser_open first";
+
+#[derive(Clone, Debug)]
+pub enum Operation {
+    Open { url: String },
+    Read,
+    Click { selector: String },
+    Type { selector: String, text: String, submit: bool },
+    Press { key: String },
+    Wait { selector: Option<String>, ms: Option<u64> },
+    Evaluate { expression: String },
+    Screenshot { name: Option<String>, full_page: bool },
+    Console,
+    Close,
+}
+
+pub struct Browser {
+    launcher: Box<dyn Launcher>,
+    journal: Arc<Mutex<Journal>>,
+    /// Also makes operations take turns.
+    session: tokio::sync::Mutex<Option<Session>>,
+}
+
+impl Browser {
+    /// Starts nothing yet.
+    pub fn new(launcher: Box<dyn Launcher>, evidence: Box<dyn Evidence>) -> Self {
+        Self { launcher, journal: Arc::new(Journal::new(evidence).into()), session: None.into() }
+    }
+
+    /// Returns the reply, or a refusal that says what to do next.
+    pub async fn perform(&self, operation: Operation) -> Result<String, String> {
+        let mut session = self.session.lock().await;
+        let limit = if matches!(operation, Operation::Wait { .. }) {
+            LONGEST_WAIT + READING_TIME
+        } else {
+            TIME_LIMIT
+        };
+        let reply = match timeout(limit, self.attempt(operation, &mut session)).await {
+            Ok(reply) => reply,
+            Err(_) => Err(recover(&mut session).await),
+        };
+        lock(&self.journal).report_counts();
+        reply
+    }
+
+    /// Ends the browser, and completes the record.
+    pub async fn finish(&self) {
+        self.session.lock().await.take();
+        lock(&self.journal).close();
+    }
+
+    async fn attempt(&self, operation: Operation, session: &mut Option<Session>) -> Reply {
+        let page = || with_page(session.as_ref());
+        match operation {
+            Operation::Open { url } => {
+                let url = web_address(&url)?;
+                self.running(session).await?.open(&url).await
+            }
+            Operation::Read => {
+                let page = page()?.read_back().await?;
+                let is_quiet = lock(&self.journal).errors_waiting() == 0;
+                Ok(if is_quiet {
+                    page.replacen("\nElements:", "\nConsole: 0 errors waiting\nElements:", 1)
+                } else {
+                    page
+                })
+            }
+            Operation::Click { selector } => page()?.click(&selector).await,
+            Operation::Type { selector, text, submit } => page()?.type_text(&selector, &text, submit).await,
+            Operation::Press { key } => {
+                let key = Key::parse(&key)?;
+                page()?.press(key).await
+            }
+            Operation::Wait { selector, ms } => page()?.wait(selector.as_deref(), ms).await,
+            Operation::Evaluate { expression } => page()?.evaluate(&expression).await,
+            Operation::Screenshot { name, full_page } => {
+                page()?.screenshot(&name.unwrap_or_default(), full_page).await
+            }
+            Operation::Console => Ok(lock(&self.journal).take_waiting()),
+            Operation::Close => match page() {
+                Ok(session) => session.replace_page().await.map(|()| "Closed the page.".to_owned()),
+                Err(_) => Ok("No page was open.".to_owned()),
+            },
+        }
+    }
+
+    async fn running<'a>(&self, slot: &'a mut Option<Session>) -> Reply<&'a Session> {
+        let mut has_died = false;
+        if let Some(session) = slot.take() {
+            // Its end may be too recent to have been noticed, so ask.
+            if session
+                .devtools
+                .call(crate::devtools::BROWSER, "Browser.getVersion", serde_json::json!({}))
+                .await
+                .is_ok()
+            {
+                return Ok(slot.insert(session));
+            }
+            has_died = true;
+        }
+        let session = Session::start(self.launcher.launch().await?, self.journal.clone()).await;
+        let session =
+            session.map_err(|_| format!("the browser did not start. {}", self.launcher.last_words()))?;
+        if has_died {
+            session
+                .state()
+                .note("the browser had ended, and was started again without its cookies".to_owned());
+        }
+        Ok(slot.insert(session))
+    }
+}
+
+fn with_page(session: Option<&Session>) -> Reply<&Session> {
+    let session = session.ok_or(NO_PAGE)?;
+    let state = session.state();
+    match &state.page.lost {
+        _ if state.has_ended => Err(ENDED.to_owned()),
+        Some(why) => Err(why.clone()),
+        None if state.page.url.is_empty() => Err(NO_PAGE.to_owned()),
+        None => Ok(session),
+    }
+}
+
+/// After an operation ran out of time: leaves things so that the next can work, and says what was done.
+async fn recover(slot: &mut Option<Session>) -> String {
+    let Some(session) = slot else {
+        return "the browser did not answer within 30 s; try browser_open again".to_owned();
+    };
+    if session.is_responsive().await {
+        session.state().page.enter(crate::events::Phase::Idle);
+        return "there was no answer within 30 s: a server did not reply, or a promise did not settle. \
+                Loading was stopped, and the page can still be used"
+            .to_owned();
+    }
+    let why = "the page did not answer within 30 s, probably because a script never yields. It was closed; browser_open opens a new one";
+    session.state().page.lost = Some(why.to_owned());
+    drop(session.call("Page.crash", serde_json::json!({})));
+    why.to_owned()
+}

@@ -1,0 +1,151 @@
+//! The DevTools wire: JSON messages, each ended by a NUL.
+//!
+//! Messages stay plain JSON. A browser newer than this code adds fields and enum values, and a typed
+//! event that failed to parse would be evidence lost.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::UnixStream;
+use tokio::sync::{mpsc, oneshot};
+
+use crate::Reply;
+
+/// Room for the largest screenshot, before its quality is lowered.
+const MAX_MESSAGE_BYTES: u64 = 48 << 20;
+const MAX_QUEUED_COMMANDS: usize = 1024;
+
+pub(crate) const ENDED: &str = "the browser has ended; browser_open starts it again";
+
+/// The browser itself, as opposed to one of its pages.
+pub(crate) const BROWSER: &str = "";
+
+pub(crate) struct Event {
+    pub(crate) session: String,
+    pub(crate) method: String,
+    pub(crate) params: Value,
+}
+
+#[derive(Default)]
+struct Waiting {
+    last_id: u64,
+    replies: HashMap<u64, oneshot::Sender<Reply<Value>>>,
+    has_ended: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct DevTools {
+    outgoing: mpsc::Sender<Vec<u8>>,
+    waiting: Arc<Mutex<Waiting>>,
+}
+
+impl DevTools {
+    /// The returned future writes commands until the browser ends.
+    pub(crate) fn new(mut commands: UnixStream) -> (Self, impl Future<Output = ()>) {
+        let (outgoing, mut queue) = mpsc::channel::<Vec<u8>>(MAX_QUEUED_COMMANDS);
+        let write = async move {
+            while let Some(command) = queue.recv().await
+                && commands.write_all(&command).await.is_ok()
+            {}
+        };
+        (Self { outgoing, waiting: Arc::default() }, write)
+    }
+
+    /// Sends a command at once. Await the result for its reply; several may be in flight, in order.
+    pub(crate) fn call(
+        &self,
+        session: &str,
+        method: &str,
+        params: Value,
+    ) -> impl Future<Output = Reply<Value>> + use<> {
+        let (sender, reply) = oneshot::channel();
+        let mut waiting = self.waiting();
+        waiting.last_id += 1;
+        let id = waiting.last_id;
+        let mut command = json!({"id": id, "method": method, "params": params});
+        if session != BROWSER {
+            command["sessionId"] = session.into();
+        }
+        if !waiting.has_ended && self.outgoing.try_send(format!("{command}\0").into_bytes()).is_ok() {
+            waiting.replies.retain(|_, reply| !reply.is_closed());
+            waiting.replies.insert(id, sender);
+        }
+        async { reply.await.unwrap_or_else(|_| Err(ENDED.to_owned())) }
+    }
+
+    /// Sends a command whose reply does not matter.
+    pub(crate) fn send(&self, session: &str, method: &str, params: Value) {
+        drop(self.call(session, method, params));
+    }
+
+    /// Reads until the browser ends, handing replies to their callers and events to `on_event`.
+    pub(crate) async fn read(&self, messages: UnixStream, mut on_event: impl FnMut(Event)) {
+        let mut messages = BufReader::with_capacity(64 << 10, messages);
+        loop {
+            let mut bytes = Vec::new();
+            if !matches!((&mut messages).take(MAX_MESSAGE_BYTES).read_until(0, &mut bytes).await, Ok(1..)) {
+                break;
+            }
+            // The pieces of an oversized message do not parse, and so are dropped.
+            let Some(mut message) = bytes.pop().and_then(|_| parse(bytes)) else { continue };
+            let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+            match message["id"].as_u64() {
+                None => on_event(Event {
+                    session: text(&message["sessionId"]),
+                    method: text(&message["method"]),
+                    params: message["params"].take(),
+                }),
+                Some(id) => {
+                    let reply = message
+                        .get("error")
+                        .map(|error| text(&error["message"]))
+                        .map_or_else(|| Ok(message["result"].take()), Err);
+                    self.waiting().replies.remove(&id).map(|caller| caller.send(reply));
+                }
+            }
+        }
+        *self.waiting() = Waiting { has_ended: true, ..Waiting::default() };
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, Waiting> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn parse(mut bytes: Vec<u8>) -> Option<Value> {
+    let message = serde_json::from_slice(&bytes).ok().or_else(|| {
+        mend_surrogates(&mut bytes);
+        serde_json::from_str(&String::from_utf8_lossy(&bytes)).ok()
+    });
+    message.filter(Value::is_object)
+}
+
+/// A JavaScript string may hold half a surrogate pair, and a Rust string may not.
+fn mend_surrogates(json: &mut [u8]) {
+    let unit = |json: &[u8], at: usize| {
+        u16::from_str_radix(str::from_utf8(json.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok()
+    };
+    let mut at = 0;
+    while at < json.len() {
+        at += match (unit(json, at), unit(json, at + 6)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => 12,
+            (Some(0xd800..=0xdfff), _) => {
+                json[at..at + 6].copy_from_slice(b"\\ufffd");
+                6
+            }
+            _ if json[at] == b'\\' => 2,
+            _ => 1,
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn half_a_surrogate_pair_costs_one_character_not_the_message() {
+        let message = super::parse(br#"{"a": "\ud83d|\ud83d\ude00|\ude00|\\ud83d"}"#.to_vec()).unwrap();
+        assert_eq!(message["a"], "\u{fffd}|😀|\u{fffd}|\\ud83d");
+    }
+}

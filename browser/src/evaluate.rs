@@ -1,0 +1,68 @@
+//! `browser_evaluate`. It runs in the page's own world, where the application's variables are.
+
+use serde_json::{Value, json};
+
+use crate::events::{exception, text};
+use crate::session::{Session, is_overtaken};
+use crate::{Reply, cut};
+
+const MAX_VALUE_CHARS: usize = 8000;
+const GROUP: &str = "evaluate";
+
+impl Session {
+    pub(crate) async fn evaluate(&self, expression: &str) -> Reply {
+        self.begin_action();
+        let json = self.evaluate_to_json(expression).await;
+        drop(self.call("Runtime.releaseObjectGroup", json!({"objectGroup": GROUP})));
+        let json = json.map_err(|error| {
+            if is_overtaken(&error) {
+                "the page navigated before there was a value".to_owned()
+            } else {
+                error
+            }
+        })?;
+        self.settle().await?;
+
+        let (kept, is_cut) = cut(&json, MAX_VALUE_CHARS);
+        let mut lines = vec![kept.to_owned()];
+        lines.extend(is_cut.then(|| format!("[cut: the value has more than {MAX_VALUE_CHARS} characters]")));
+        lines.extend(self.state().notes.drain(..).map(|note| format!("Note: {note}")));
+        Ok(lines.join("\n"))
+    }
+
+    async fn evaluate_to_json(&self, expression: &str) -> Reply {
+        let trimmed = expression.trim();
+        // As in the console, braces around the whole mean an object rather than a block.
+        let is_object = trimmed.starts_with('{') && trimmed.ends_with('}') && !trimmed.contains(';');
+        let expression = if is_object { format!("({trimmed})") } else { expression.to_owned() };
+        let call = json!({"expression": expression, "replMode": true, "awaitPromise": true, "userGesture": true, "objectGroup": GROUP});
+        let mut result = returned(self.call("Runtime.evaluate", call).await?)?;
+        if result["objectId"].is_string() && result["type"] != "symbol" {
+            // Twice the characters, since JavaScript counts an emoji as two.
+            let call = json!({
+                "objectId": result["objectId"],
+                "functionDeclaration": include_str!("page/to-json.js"),
+                "arguments": [{"objectId": result["objectId"]}, {"value": 2 * MAX_VALUE_CHARS + 2}],
+                "awaitPromise": true,
+                "returnByValue": true,
+            });
+            result = returned(self.call("Runtime.callFunctionOn", call).await?)?;
+            return result["value"].as_str().map(str::to_owned).ok_or_else(|| {
+                format!("the value cannot be written as JSON: {}", text(&result["value"]["why"]))
+            });
+        }
+        Ok(result
+            .get("value")
+            .map_or_else(|| text(result.get("description").unwrap_or(&result["type"])), Value::to_string))
+    }
+}
+
+fn returned(mut answer: Value) -> Reply<Value> {
+    match answer.get("exceptionDetails") {
+        Some(details) => Err(format!("the expression threw {}", exception(details))),
+        None => answer
+            .get_mut("result")
+            .map(Value::take)
+            .ok_or_else(|| "the page opened a new window, which is now the one page".to_owned()),
+    }
+}

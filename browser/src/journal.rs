@@ -1,0 +1,213 @@
+//! The record of one attempt's browsing. It outlives any one browser, and its counts are exact however
+//! much of a flood it has to drop.
+
+use std::collections::VecDeque;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::{Reply, line};
+
+const MAX_LOGGED_MESSAGES: u64 = 2000;
+/// Errors have an allowance of their own, so that chatter cannot crowd them out.
+const MAX_LOGGED_ERRORS: u64 = 2000;
+const MAX_LOGGED_PAGES: u64 = 2000;
+const MAX_WAITING: usize = 100;
+pub(crate) const LONGEST_TEXT: usize = 1000;
+const MAX_SCREENSHOTS: u64 = 20;
+
+/// One line of the browser log.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+pub enum Entry {
+    Page {
+        url: String,
+        host: String,
+    },
+    Title {
+        url: String,
+        title: String,
+    },
+    Console {
+        level: String,
+        text: String,
+    },
+    Exception {
+        text: String,
+    },
+    RequestFailed {
+        url: String,
+        why: String,
+    },
+    ErrorResponse {
+        url: String,
+        status: u64,
+    },
+    Dialog {
+        text: String,
+    },
+    Screenshot {
+        file: String,
+        url: String,
+        title: String,
+    },
+    /// How many entries the bounds kept out of the log.
+    Dropped {
+        count: u64,
+    },
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    pub pages: u64,
+    pub console_errors: u64,
+    pub failed_requests: u64,
+}
+
+/// Where the record goes.
+pub trait Evidence: Send + Sync {
+    fn log(&self, entry: &Entry);
+    /// The totals so far, whenever an operation has moved them.
+    fn count(&self, counts: Counts);
+    /// Stores a JPEG. `file` has only letters, digits, `-`, `_` and its extension.
+    fn keep(&self, file: &str, jpeg: &[u8]) -> std::io::Result<()>;
+}
+
+pub(crate) struct Journal {
+    evidence: Box<dyn Evidence>,
+    counts: Counts,
+    reported: Counts,
+    messages: u64,
+    dropped: u64,
+    screenshots: u64,
+    /// What `browser_console` has yet to show, newest last, and how much more there was.
+    waiting: VecDeque<Entry>,
+    overflow: u64,
+    errors_waiting: u64,
+}
+
+impl Journal {
+    pub(crate) fn new(evidence: Box<dyn Evidence>) -> Self {
+        let (counts, waiting) = (Counts::default(), VecDeque::new());
+        Self {
+            evidence,
+            counts,
+            reported: counts,
+            messages: 0,
+            dropped: 0,
+            screenshots: 0,
+            waiting,
+            overflow: 0,
+            errors_waiting: 0,
+        }
+    }
+
+    pub(crate) fn record(&mut self, entry: Entry) {
+        let is_error = entry.is_console_error();
+        let is_failure = matches!(entry, Entry::RequestFailed { .. } | Entry::ErrorResponse { .. });
+        self.counts.console_errors += u64::from(is_error);
+        self.errors_waiting += u64::from(is_error);
+        self.counts.failed_requests += u64::from(is_failure);
+        self.counts.pages += u64::from(matches!(entry, Entry::Page { .. }));
+        let has_room = match entry {
+            Entry::Page { .. } => self.counts.pages <= MAX_LOGGED_PAGES,
+            Entry::Title { .. } => true,
+            _ if is_error => self.counts.console_errors <= MAX_LOGGED_ERRORS,
+            _ if is_failure => self.counts.failed_requests <= MAX_LOGGED_ERRORS,
+            _ => {
+                self.messages += 1;
+                self.messages <= MAX_LOGGED_MESSAGES
+            }
+        };
+        if has_room {
+            self.evidence.log(&entry)
+        } else {
+            self.dropped += 1
+        }
+
+        if is_error || is_failure || matches!(entry, Entry::Console { .. }) {
+            if self.waiting.len() == MAX_WAITING {
+                let is_chatter =
+                    |entry: &Entry| matches!(entry, Entry::Console { .. }) && !entry.is_console_error();
+                self.waiting.remove(self.waiting.iter().position(is_chatter).unwrap_or(0));
+                self.overflow += 1;
+            }
+            self.waiting.push_back(entry);
+        }
+    }
+
+    pub(crate) fn errors_waiting(&self) -> u64 {
+        self.errors_waiting
+    }
+
+    /// The reply of `browser_console`.
+    pub(crate) fn take_waiting(&mut self) -> String {
+        self.errors_waiting = 0;
+        let overflow = std::mem::take(&mut self.overflow);
+        let cut = (overflow > 0).then(|| format!("[{overflow} earlier messages are not shown]"));
+        let lines: Vec<_> = cut
+            .into_iter()
+            .chain(self.waiting.drain(..).map(|entry| line(&entry.to_string(), LONGEST_TEXT)))
+            .collect();
+        if lines.is_empty() { "Nothing new in the console.".to_owned() } else { lines.join("\n") }
+    }
+
+    pub(crate) fn may_take_screenshot(&self) -> Reply<()> {
+        match self.screenshots {
+            ..MAX_SCREENSHOTS => Ok(()),
+            _ => Err(format!(
+                "this attempt has used all its {MAX_SCREENSHOTS} screenshots; read the page as text instead"
+            )),
+        }
+    }
+
+    /// Returns the name of the file.
+    pub(crate) fn keep_screenshot(&mut self, name: &str, jpeg: &[u8], url: String, title: String) -> Reply {
+        let words = name
+            .trim_end_matches(".jpg")
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .filter(|word| !word.is_empty());
+        let name = words.collect::<Vec<_>>().join("-");
+        let file = format!(
+            "{:02}-{}.jpg",
+            self.screenshots + 1,
+            if name.is_empty() { "screenshot" } else { crate::cut(&name, 50).0 }
+        );
+        self.evidence.keep(&file, jpeg).map_err(|why| format!("the screenshot could not be kept: {why}"))?;
+        self.screenshots += 1;
+        self.evidence.log(&Entry::Screenshot { file: file.clone(), url, title });
+        Ok(file)
+    }
+
+    pub(crate) fn report_counts(&mut self) {
+        if std::mem::replace(&mut self.reported, self.counts) != self.counts {
+            self.evidence.count(self.counts);
+        }
+    }
+
+    pub(crate) fn close(&mut self) {
+        self.report_counts();
+        if self.dropped > 0 {
+            self.evidence.log(&Entry::Dropped { count: std::mem::take(&mut self.dropped) });
+        }
+    }
+}
+
+impl Entry {
+    fn is_console_error(&self) -> bool {
+        matches!(self, Self::Console { level, .. } if level == "error")
+            || matches!(self, Self::Exception { .. })
+    }
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Console { level, text } => write!(f, "{level}: {text}"),
+            Self::Exception { text } => write!(f, "uncaught exception: {text}"),
+            Self::RequestFailed { url, why } => write!(f, "failed request: {why} {url}"),
+            Self::ErrorResponse { url, status } => write!(f, "error response: {status} {url}"),
+            other => write!(f, "{other:?}"),
+        }
+    }
+}

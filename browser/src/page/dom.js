@@ -1,0 +1,62 @@
+// Looking at the DOM. The files of this folder are joined, and run in an isolated world.
+/* exported Node$, Element$, isFrame, isVisible, shownChildren, shownParent, brief */
+
+/**
+ * A form's named controls shadow its properties even here: in a form that has
+ * `<input name="id">`, `form.id` is that input. So properties are read through the prototypes.
+ * @param {object} prototype
+ * @returns {Record<string, (...args: any[]) => any>} each takes the node first
+ */
+function unshadowed(prototype) {
+  /** @type {Record<string, (...args: any[]) => any>} */
+  const members = {};
+  for (const [name, member] of Object.entries(Object.getOwnPropertyDescriptors(prototype))) {
+    const implementation = member.get ?? member.value;
+    members[name] = (node, ...args) => implementation.apply(node, args);
+  }
+  return members;
+}
+
+const Node$ = unshadowed(Node.prototype);
+const Element$ = unshadowed(Element.prototype);
+
+/** @param {Element} element */
+function isFrame(element) {
+  return Element$.matches(element, "iframe, frame");
+}
+
+/** @param {Element} element */
+function isVisible(element) {
+  const box = Element$.getBoundingClientRect(element);
+  return box.width > 0 && box.height > 0 && Element$.checkVisibility(element, { visibilityProperty: true });
+}
+
+/**
+ * An element's children as they are drawn: a shadow root's, a slot's, or its own.
+ * @param {any} element
+ * @returns {Iterable<Node>}
+ */
+function shownChildren(element) {
+  const tag = Element$.localName(element);
+  if (tag === "slot" && element.assignedNodes?.().length > 0) return element.assignedNodes();
+  if (tag === "details" && !element.open) return element.querySelectorAll(":scope > summary");
+  return Node$.childNodes(Element$.shadowRoot(element) ?? element);
+}
+
+/**
+ * @param {Element} element
+ * @returns {Element | null}
+ */
+function shownParent(element) {
+  return Element$.assignedSlot(element) ?? Node$.parentElement(element) ?? Node$.parentNode(element)?.host ?? null;
+}
+
+/**
+ * Text on one line, with any cut marked.
+ * @param {string | null | undefined} text
+ * @param {number} limit
+ */
+function brief(text, limit) {
+  const characters = [...(text ?? "").slice(0, 20 * limit).replace(/[\s\u0085]+/g, " ").trim()];
+  return (characters.slice(0, limit).join("") + (characters.length > limit ? "…" : "")).toWellFormed();
+}

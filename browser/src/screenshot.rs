@@ -1,0 +1,47 @@
+//! `browser_screenshot`: a JPEG for the reviewer. The agent is told only that it was kept.
+
+use base64::Engine;
+use serde_json::json;
+
+use crate::Reply;
+use crate::launch::{HEIGHT, WIDTH};
+use crate::session::Session;
+
+const MAX_BYTES: usize = 2_000_000;
+const MAX_HEIGHT: f64 = 8000.0;
+const QUALITIES: [u8; 6] = [80, 55, 30, 15, 5, 1];
+
+impl Session {
+    pub(crate) async fn screenshot(&self, name: &str, full_page: bool) -> Reply {
+        self.journal().may_take_screenshot()?;
+        let page = self.read().await?;
+        let mut request = json!({"format": "jpeg"});
+        let mut remark = String::new();
+        if full_page {
+            let metrics = self.call("Page.getLayoutMetrics", json!({})).await?;
+            let height = metrics["cssContentSize"]["height"].as_f64().unwrap_or(0.0).max(HEIGHT.into());
+            request["captureBeyondViewport"] = true.into();
+            request["clip"] =
+                json!({"x": 0, "y": 0, "width": WIDTH, "height": height.min(MAX_HEIGHT), "scale": 1});
+            if height > MAX_HEIGHT {
+                remark = format!(" It stops at {MAX_HEIGHT} of the page's {height} pixels.");
+            }
+        }
+        for quality in QUALITIES {
+            request["quality"] = quality.into();
+            let picture = self.call("Page.captureScreenshot", request.clone()).await?;
+            let jpeg = picture["data"]
+                .as_str()
+                .and_then(|data| base64::engine::general_purpose::STANDARD.decode(data).ok());
+            let jpeg = jpeg.ok_or("the page changed while its picture was taken; try again")?;
+            if jpeg.len() <= MAX_BYTES {
+                let file = self.journal().keep_screenshot(name, &jpeg, page.address.clone(), page.title)?;
+                return Ok(format!(
+                    "Kept {file}, a screenshot of {}, as evidence.{remark} Say in your summary what it shows.",
+                    page.address
+                ));
+            }
+        }
+        Err("the screenshot does not fit in 2 MB at any quality; take one without full_page".to_owned())
+    }
+}

@@ -1,0 +1,172 @@
+//! One running browser: commands to its page, and waiting on what it says.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+use tokio::sync::Notify;
+use tokio::task::JoinHandle;
+use tokio::time::timeout;
+
+use crate::devtools::{BROWSER, DevTools, ENDED};
+use crate::events::{State, exception};
+use crate::journal::Journal;
+use crate::{Channel, Reply};
+
+/// Evaluates to the functions that [`Session::helper`] calls.
+const HELPERS: &str = concat!(
+    "(() => { 'use strict';\n",
+    include_str!("page/dom.js"),
+    include_str!("page/selectors.js"),
+    include_str!("page/read.js"),
+    include_str!("page/act.js"),
+    "\nreturn { read, isShown, aim, fill, selectAll, render }; })()"
+);
+const PROBE_TIME: Duration = Duration::from_secs(2);
+
+pub(crate) struct Session {
+    pub(crate) devtools: DevTools,
+    shared: Arc<Shared>,
+    pump: JoinHandle<()>,
+    _process: Box<dyn Send + Sync>,
+}
+
+struct Shared {
+    state: Mutex<State>,
+    journal: Arc<Mutex<Journal>>,
+    changed: Notify,
+}
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Session {
+    pub(crate) async fn start(channel: Channel, journal: Arc<Mutex<Journal>>) -> Reply<Self> {
+        let (devtools, write) = DevTools::new(channel.commands);
+        let shared = Arc::new(Shared { state: Mutex::default(), journal, changed: Notify::new() });
+        let pump = tokio::spawn({
+            let (devtools, shared) = (devtools.clone(), shared.clone());
+            async move {
+                let read = async {
+                    let on_event = |event| {
+                        lock(&shared.state).apply(&event, &devtools, &mut lock(&shared.journal));
+                        shared.changed.notify_waiters();
+                    };
+                    devtools.read(channel.messages, on_event).await;
+                    lock(&shared.state).has_ended = true;
+                    shared.changed.notify_waiters();
+                };
+                tokio::join!(read, write);
+            }
+        });
+        let session = Self { devtools, shared, pump, _process: channel.process };
+        session.devtools.send(
+            BROWSER,
+            "Browser.setDownloadBehavior",
+            json!({"behavior": "deny", "eventsEnabled": true}),
+        );
+        let attach = json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": [{"type": "page"}]});
+        session.devtools.call(BROWSER, "Target.setAutoAttach", attach).await?;
+        session.until(|state| !state.page.session.is_empty()).await?;
+        Ok(session)
+    }
+
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.shared.state)
+    }
+
+    pub(crate) fn journal(&self) -> MutexGuard<'_, Journal> {
+        lock(&self.shared.journal)
+    }
+
+    /// Waits for a condition, or for the browser's end.
+    pub(crate) async fn until(&self, condition: impl Fn(&State) -> bool) -> Reply<()> {
+        loop {
+            let changed = self.shared.changed.notified();
+            match &*self.state() {
+                state if state.has_ended => return Err(ENDED.to_owned()),
+                state if condition(state) => return Ok(()),
+                _ => {}
+            }
+            changed.await;
+        }
+    }
+
+    /// Sends a command to the page at once. The wait for its reply ends if that page is lost or displaced.
+    pub(crate) fn call(&self, method: &str, params: Value) -> impl Future<Output = Reply<Value>> + use<'_> {
+        let session = self.state().page.session.clone();
+        let reply = self.devtools.call(&session, method, params);
+        async move {
+            let result = tokio::select! {
+                biased;
+                reply = reply => reply,
+                gone = self.until(|state| state.page.lost.is_some() || state.page.session != session) => gone.map(|()| Value::Null),
+            };
+            self.state().page.lost.clone().map_or(result, Err)
+        }
+    }
+
+    /// Calls a function of the `page` folder in an isolated world, where the page's scripts cannot
+    /// have replaced anything. A helper refuses by returning `{refusal}`.
+    pub(crate) async fn helper(&self, name: &str, arguments: Value) -> Reply<Value> {
+        let frame = self.state().page.target.clone();
+        let world =
+            self.call("Page.createIsolatedWorld", json!({"frameId": frame, "worldName": "jern"})).await?;
+        let context = world["executionContextId"].as_i64().ok_or(NAVIGATED)?;
+        let expression = format!("{HELPERS}.{name}(...{arguments})");
+        let call = json!({"expression": expression, "contextId": context, "returnByValue": true, "awaitPromise": true});
+        let mut answer = self.call("Runtime.evaluate", call).await?;
+        if let Some(details) = answer.get("exceptionDetails") {
+            return Err(format!("the page could not be examined: {}", exception(details)));
+        }
+        let value = answer.pointer_mut("/result/value").ok_or(NAVIGATED)?.take();
+        value["refusal"].as_str().map(str::to_owned).map_or(Ok(value), Err)
+    }
+
+    /// Whether the page's scripts leave it any time to answer. A load that hangs is stopped first.
+    pub(crate) async fn is_responsive(&self) -> bool {
+        drop(self.call("Page.stopLoading", json!({})));
+        matches!(
+            timeout(PROBE_TIME, self.call("Runtime.evaluate", json!({"expression": "0"}))).await,
+            Ok(Ok(_))
+        )
+    }
+
+    /// Ends a page that does not answer. Closing it alone would leave its renderer spinning.
+    pub(crate) async fn kill_page(&self) {
+        let _ = timeout(PROBE_TIME, self.call("Page.crash", json!({}))).await;
+    }
+
+    /// Puts a blank page in the place of the one page.
+    pub(crate) async fn replace_page(&self) -> Reply<()> {
+        self.state().popup = None;
+        let made = self.devtools.call(BROWSER, "Target.createTarget", json!({"url": "about:blank"})).await?;
+        self.until(|state| made["targetId"] == state.page.target).await?;
+        self.state().close_displaced(0, &self.devtools);
+        Ok(())
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        self.pump.abort();
+    }
+}
+
+const NAVIGATED: &str = "the page navigated meanwhile";
+
+/// Whether a command failed only because its document was replaced.
+pub(crate) fn is_overtaken(error: &str) -> bool {
+    [
+        NAVIGATED,
+        "Cannot find context",
+        "context was destroyed",
+        "target navigated",
+        "No frame",
+        "Not attached",
+        "was collected",
+    ]
+    .iter()
+    .any(|sign| error.contains(sign))
+}
