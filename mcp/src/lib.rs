@@ -1,0 +1,39 @@
+//! The `jern` MCP server: the tool catalogue, the one policy gate before it, and the ways in.
+//!
+//! Every call, however it arrives, goes through [`Gate::call`]. The gate reaches the machine only
+//! through the [`Machine`] trait, and reports each step as an [`Event`].
+//!
+//! ```no_run
+//! use jern_mcp::{Gate, Machine};
+//! use std::sync::Arc;
+//!
+//! # async fn example(policy: Arc<jern_policy::Policy>, machine: Arc<dyn Machine>, listener: tokio::net::TcpListener) {
+//! let gate = Gate::new(policy, machine, |event| {
+//!     println!("{event:?}");
+//!     true
+//! });
+//! jern_mcp::serve(&gate, listener, "/mcp/an-unguessable-path");
+//! let reply = gate.call("read_file", serde_json::json!({"path": "README.md"})).await;
+//! gate.close().await;
+//! # }
+//! ```
+#![forbid(unsafe_code)]
+
+mod bridge;
+mod catalogue;
+mod client;
+mod gate;
+mod instructions;
+mod judge;
+mod machine;
+mod perform;
+mod reply;
+mod server;
+
+pub use bridge::bridge;
+pub use catalogue::check_call;
+pub use client::{Client, ClientError};
+pub use gate::{Event, Gate};
+pub use machine::{Ending, GitHubRead, Machine, PlannedEdit, Ran, Rewrite, Unresolved};
+pub use reply::Reply;
+pub use server::serve;

@@ -1,0 +1,66 @@
+//! A tool's reply, and keeping it within the size that every agent accepts whole.
+
+/// As JSON, leaving room for the envelope within 40 KB.
+const MAX_BYTES: usize = 39_000;
+/// What a text may take if remarks are to follow it.
+pub(crate) const ROOM: usize = 36_000;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Reply {
+    pub text: String,
+    /// The call was refused, or could not be carried out.
+    pub is_error: bool,
+}
+
+impl From<Result<String, String>> for Reply {
+    fn from(result: Result<String, String>) -> Self {
+        let (is_error, Ok(mut text) | Err(mut text)) = (result.is_err(), result);
+        let kept = head(&text, MAX_BYTES).len();
+        if kept < text.len() {
+            let cut = text.len() - kept;
+            text.replace_range(kept.., &format!("\n[cut: {cut} more bytes]"));
+        }
+        Self { text, is_error }
+    }
+}
+
+/// The longest beginning of `text` that takes at most `room` bytes as JSON.
+pub(crate) fn head(text: &str, room: usize) -> &str {
+    &text[..fitting(text.chars(), room)]
+}
+
+/// `text`, or its beginning and its end.
+pub(crate) fn head_and_tail(text: &str, room: usize) -> String {
+    if head(text, room).len() == text.len() {
+        return text.to_owned();
+    }
+    let (head, tail) = (head(text, room / 2), &text[text.len() - fitting(text.chars().rev(), room / 2)..]);
+    format!("{head}\n[cut: the middle of the output is left out]\n{tail}")
+}
+
+/// How many bytes of these characters fit.
+fn fitting(characters: impl Iterator<Item = char>, mut room: usize) -> usize {
+    let fits = |c: &char| {
+        let size = match c {
+            '"' | '\\' | '\n' | '\r' | '\t' => 2,
+            '\0'..' ' => 6,
+            _ => c.len_utf8(),
+        };
+        room.checked_sub(size).map(|left| room = left).is_some()
+    };
+    characters.take_while(fits).map(char::len_utf8).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_reply_exceeds_40_kb_even_as_json() {
+        for unit in ["a", "😀", "\u{1}", "\""] {
+            let reply = Reply::from(Ok(unit.repeat(50_000)));
+            assert!(reply.text.starts_with(unit) && reply.text.contains("[cut: "));
+            assert!(serde_json::to_string(&reply.text).unwrap().len() < 39_500);
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! The folder that one attempt's evidence is written to.
+
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+
+use crate::{Error, Redactor, Trace};
+
+#[derive(Clone, Debug)]
+pub struct Folder {
+    path: PathBuf,
+}
+
+impl Folder {
+    pub const TRACE: &str = "trace.jsonl";
+    pub const RECEIPT: &str = "receipt.json";
+    pub const RECEIPT_MARKDOWN: &str = "receipt.md";
+    pub const AGENT_LOG: &str = "agent.log";
+    pub const PATCH: &str = "changes.patch";
+    pub const LEFT_OUT_PATCH: &str = "left-out.patch";
+    pub const BROWSER: &str = "browser";
+    pub const BROWSER_LOG: &str = "browser/log.jsonl";
+    pub const SCREENSHOTS: &str = "browser/screenshots";
+    pub const REPORT: &str = "report.html";
+    pub const DELIVERY: &str = "delivery.json";
+
+    const ALL: [&str; 9] = [
+        Self::TRACE,
+        Self::RECEIPT,
+        Self::RECEIPT_MARKDOWN,
+        Self::AGENT_LOG,
+        Self::PATCH,
+        Self::LEFT_OUT_PATCH,
+        Self::BROWSER,
+        Self::REPORT,
+        Self::DELIVERY,
+    ];
+
+    /// The evidence that is already at `path`.
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self { path: path.into() }
+    }
+
+    /// Refuses a folder that holds any file of an attempt's.
+    pub fn check_vacant(&self) -> Result<(), Error> {
+        let taken = Self::ALL.into_iter().find(|name| self.file(name).symlink_metadata().is_ok());
+        taken.map_or(Ok(()), |file| Err(Error::Occupied { folder: self.path.clone(), file }))
+    }
+
+    /// Makes `path` this attempt's, by starting its trace there. Of two that race, one loses.
+    pub fn claim(path: &Path, redactor: Arc<Redactor>) -> Result<(Self, Trace), Error> {
+        make_private_folder(path).map_err(Error::at(path))?;
+        let folder = Self::at(path.canonicalize().map_err(Error::at(path))?);
+        folder.check_vacant()?;
+        let trace = folder.create(Self::TRACE).map_err(|error| match error {
+            Error::Io { cause, .. } if cause.kind() == ErrorKind::AlreadyExists => {
+                Error::Occupied { folder: path.to_owned(), file: Self::TRACE }
+            }
+            other => other,
+        })?;
+        Ok((folder, Trace::new(trace, redactor)))
+    }
+
+    /// Gives up a claim under which nothing ran, so that the folder can be used again.
+    pub fn release(&self) {
+        // Most of them were never made, and the folder stays if it holds anything else.
+        Self::ALL.iter().for_each(|name| _ = fs::remove_file(self.file(name)));
+        let _ = fs::remove_dir(&self.path);
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.path.join(name)
+    }
+
+    /// Makes a new file, to be appended to.
+    pub fn create(&self, name: &str) -> Result<File, Error> {
+        let path = self.file(name);
+        let create = || {
+            path.parent().filter(|_| name.contains('/')).map_or(Ok(()), make_private_folder)?;
+            File::options().append(true).create_new(true).mode(0o600).open(&path)
+        };
+        create().map_err(Error::at(&path))
+    }
+
+    /// Opens a regular file. Fetched evidence could have a FIFO in its place.
+    pub fn open_file(&self, name: &str) -> Result<File, Error> {
+        let path = self.file(name);
+        let open = || {
+            if path.metadata()?.is_file() {
+                File::open(&path)
+            } else {
+                Err(io::Error::other("it is not a file"))
+            }
+        };
+        open().map_err(Error::at(&path))
+    }
+
+    /// Replaces a file in one step with what `write` writes, so that a crash leaves the old or the new.
+    pub fn replace<E: From<Error>>(
+        &self,
+        name: &str,
+        write: impl FnOnce(&File) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let draft = format!("{name}.draft");
+        let _ = fs::remove_file(self.file(&draft));
+        write(&self.create(&draft)?).inspect_err(|_| _ = fs::remove_file(self.file(&draft)))?;
+        Ok(fs::rename(self.file(&draft), self.file(name)).map_err(Error::at(&self.file(name)))?)
+    }
+
+    pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
+        self.replace(name, |mut file| file.write_all(bytes.as_ref()).map_err(Error::at(&self.file(name))))
+    }
+
+    /// The names of the screenshots, from the folder's root.
+    pub fn screenshots(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.file(Self::SCREENSHOTS)).into_iter().flatten().flatten();
+        let mut names: Vec<_> =
+            entries.map(|entry| format!("{}/{}", Self::SCREENSHOTS, entry.file_name().display())).collect();
+        names.sort();
+        names
+    }
+
+    /// The SHA-256 of each file that a receipt pins, as far as they are there.
+    pub fn hashes(&self) -> Result<BTreeMap<String, String>, Error> {
+        let names = [Self::PATCH, Self::LEFT_OUT_PATCH, Self::BROWSER_LOG]
+            .map(str::to_owned)
+            .into_iter()
+            .chain(self.screenshots());
+        names
+            .filter(|name| self.file(name).exists())
+            .map(|name| Ok((name.clone(), self.hash(&name)?)))
+            .collect()
+    }
+
+    pub(crate) fn hash(&self, name: &str) -> Result<String, Error> {
+        let (mut file, mut hasher, mut buffer) = (self.open_file(name)?, Sha256::new(), vec![0; 64 << 10]);
+        loop {
+            match file.read(&mut buffer).map_err(Error::at(&self.file(name)))? {
+                0 => return Ok(hex::encode(hasher.finalize())),
+                length => hasher.update(&buffer[..length]),
+            }
+        }
+    }
+}
+
+/// Lower-case hex.
+pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}
+
+fn make_private_folder(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}

@@ -1,0 +1,37 @@
+//! The trace of an attempt, and the receipt that is derived from it.
+//!
+//! The receipt is a pure function of the trace: nothing reaches it that was not first recorded.
+//!
+//! ```no_run
+//! use jern_evidence::{Event, Folder, Phase, Receipt, Redactor};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let (folder, trace) = Folder::claim("out".as_ref(), Redactor::default().into())?;
+//! trace.record(&Event::Phase { name: Phase::Agent });
+//! trace.close()?;
+//! println!("{}", Receipt::derive(&folder)?.to_markdown());
+//! # Ok(()) }
+//! ```
+#![forbid(unsafe_code)]
+
+mod derive;
+mod error;
+mod event;
+mod folder;
+mod receipt;
+mod redact;
+mod render;
+mod rows;
+mod trace;
+
+pub use error::Error;
+pub use event::*;
+pub use folder::{Folder, sha256};
+pub use receipt::Receipt;
+pub use redact::{RedactedStream, Redactor};
+pub use render::{markdown_text, terminal_text};
+pub use rows::plural;
+pub use trace::{Line, Trace};
+
+/// The format of the trace and of the receipt.
+pub const SCHEMA_VERSION: u32 = 1;

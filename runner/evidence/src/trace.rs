@@ -1,0 +1,189 @@
+//! Writing and reading `trace.jsonl`. Each line holds the SHA-256 of the one before, as `prev`.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+use tokio::sync::watch;
+
+use crate::{Error, Event, Folder, Redactor, SCHEMA_VERSION, sha256};
+
+const MAX_LINE_BYTES: u64 = 256 << 20;
+/// What the first line has in place of a hash.
+const NO_LINE: &str = "0000000000000000000000000000000000000000000000000000000000000000";
+
+/// An open trace. Each event is written as it happens.
+pub struct Trace {
+    redactor: Arc<Redactor>,
+    writer: Mutex<Option<Writer>>,
+    failure: watch::Sender<Option<String>>,
+}
+
+struct Writer {
+    file: File,
+    length: u64,
+    prev: String,
+}
+
+impl Trace {
+    pub(crate) fn new(file: File, redactor: Arc<Redactor>) -> Self {
+        let writer = Writer { file, length: 0, prev: NO_LINE.to_owned() };
+        Self { redactor, writer: Some(writer).into(), failure: watch::Sender::new(None) }
+    }
+
+    /// Goes on with the trace of a run that died, from its last whole line.
+    pub fn resume(folder: &Folder) -> Result<Self, Error> {
+        let End { length, prev, .. } = folder.read_trace(drop)?;
+        let path = folder.file(Folder::TRACE);
+        let file =
+            File::options().append(true).open(&path).and_then(|file| file.set_len(length).map(|()| file));
+        let writer = Writer { file: file.map_err(Error::at(&path))?, length, prev };
+        Ok(Self { redactor: Arc::default(), writer: Some(writer).into(), failure: watch::Sender::new(None) })
+    }
+
+    /// Returns whether the event was written. If not, [`Self::failed`] resolves.
+    pub fn record(&self, event: &Event) -> bool {
+        let written = self.write(event);
+        if let Err(cause) = &written {
+            self.failure.send_modify(|failure| {
+                _ = failure.get_or_insert_with(|| format!("the trace could not be written: {cause}"))
+            });
+        }
+        written.is_ok()
+    }
+
+    /// Resolves, with the reason, once an event has been lost.
+    pub async fn failed(&self) -> String {
+        let failure = self.failure.subscribe().wait_for(Option::is_some).await.map(|failure| failure.clone());
+        failure.ok().flatten().unwrap_or_default()
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        self.failure.borrow().clone()
+    }
+
+    /// Takes no more events.
+    pub fn close(&self) -> io::Result<()> {
+        self.writer
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take()
+            .map_or(Ok(()), |mut writer| writer.file.flush())
+    }
+
+    fn write(&self, event: &Event) -> io::Result<()> {
+        let mut fields = serde_json::to_value(event)?;
+        self.redactor.json(&mut fields);
+        let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
+        let writer = writer.as_mut().ok_or_else(|| io::Error::other("it is closed"))?;
+
+        let mut line = json!({"ts": format!("{:.3}", jiff::Timestamp::now())});
+        if let (Value::Object(line), Value::Object(fields)) = (&mut line, fields) {
+            line.extend(fields);
+        }
+        line["prev"] = writer.prev.clone().into();
+        let mut line = serde_json::to_vec(&line)?;
+        let hash = sha256(&line);
+        line.push(b'\n');
+        // Half a line would break the chain for all that could still be written after it.
+        writer.file.write_all(&line).inspect_err(|_| _ = writer.file.set_len(writer.length))?;
+        writer.length += line.len() as u64;
+        writer.prev = hash;
+        Ok(())
+    }
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Line {
+    pub ts: String,
+    prev: String,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+/// How a trace ends.
+pub struct End {
+    /// The SHA-256 of the whole file.
+    pub(crate) sha256: String,
+    pub(crate) lines: u64,
+    length: u64,
+    prev: String,
+}
+
+impl Folder {
+    /// Hands each line to `visit`, checking the chain. A last line that a crash cut short is passed over.
+    pub fn read_trace(&self, mut visit: impl FnMut(Line)) -> Result<End, Error> {
+        let path = self.file(Self::TRACE);
+        let mut reader = BufReader::with_capacity(64 << 10, self.open_file(Self::TRACE)?);
+        let mut whole = Sha256::new();
+        let mut end = End { sha256: String::new(), lines: 0, length: 0, prev: NO_LINE.to_owned() };
+        let mut bytes = Vec::new();
+        loop {
+            bytes.clear();
+            let length =
+                (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).map_err(Error::at(&path))?
+                    as u64;
+            whole.update(&bytes);
+            let Some(text) = bytes.strip_suffix(b"\n") else {
+                if length == MAX_LINE_BYTES {
+                    return Err(Error::Trace { line: end.lines + 1, fault: "it is too long".to_owned() });
+                }
+                return Ok(End { sha256: hex::encode(whole.finalize()), ..end });
+            };
+            let line =
+                parse(text, end.lines == 0).map_err(|fault| Error::Trace { line: end.lines + 1, fault })?;
+            if line.prev != end.prev {
+                let fault = format!(
+                    "it was changed, or the chain was broken after it: line {} does not follow from it",
+                    end.lines + 1
+                );
+                let first = || Error::Trace {
+                    line: 1,
+                    fault: "it was changed, or lines before it were removed".to_owned(),
+                };
+                return Err(if end.lines == 0 { first() } else { Error::Trace { line: end.lines, fault } });
+            }
+            end = End { lines: end.lines + 1, length: end.length + length, prev: sha256(text), ..end };
+            visit(line);
+        }
+    }
+}
+
+fn parse(text: &[u8], is_first: bool) -> Result<Line, String> {
+    // The version is looked at alone, since a later format's first line may not parse.
+    let version =
+        is_first.then(|| serde_json::from_slice::<Value>(text).ok()?["schema_version"].as_u64()).flatten();
+    if let Some(version) = version.filter(|version| *version > SCHEMA_VERSION.into()) {
+        return Err(format!(
+            "its schema_version is {version}, and this runner reads up to {SCHEMA_VERSION}; use a newer one"
+        ));
+    }
+    // What a line quotes was read under serde_json's depth limit, and lies a few levels deeper here.
+    let mut reader = serde_json::Deserializer::from_slice(text);
+    if nesting(text) <= MAX_NESTING {
+        reader.disable_recursion_limit();
+    }
+    Line::deserialize(&mut reader)
+        .and_then(|line| reader.end().map(|()| line))
+        .map_err(|fault| format!("it is not a valid event ({fault})"))
+}
+
+const MAX_NESTING: i32 = 140;
+
+fn nesting(json: &[u8]) -> i32 {
+    let (mut depth, mut deepest, mut in_string, mut is_escaped) = (0_i32, 0, false, false);
+    for byte in json {
+        match byte {
+            _ if is_escaped => is_escaped = false,
+            b'\\' => is_escaped = true,
+            b'"' => in_string = !in_string,
+            b'[' | b'{' if !in_string => (depth, deepest) = (depth + 1, deepest.max(depth + 1)),
+            b']' | b'}' if !in_string => depth -= 1,
+            _ => {}
+        }
+    }
+    deepest
+}
