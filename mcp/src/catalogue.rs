@@ -230,6 +230,11 @@ impl Tool {
     }
 }
 
+/// Checks that a tool exists.
+pub fn check_name(tool: &str) -> Result<(), String> {
+    Tool::named(tool).map(drop)
+}
+
 /// Checks, without calling it, that a tool exists and that `input` fits it.
 pub fn check_call(tool: &str, input: &Value) -> Result<(), String> {
     Tool::named(tool)?.parse(input).map(drop)

@@ -31,7 +31,7 @@ mod reply;
 mod server;
 
 pub use bridge::bridge;
-pub use catalogue::check_call;
+pub use catalogue::{check_call, check_name};
 pub use client::{Client, ClientError};
 pub use gate::{Event, Gate};
 pub use machine::{Ending, GitHubRead, Machine, PlannedEdit, Ran, Rewrite, Unresolved};

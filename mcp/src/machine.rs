@@ -44,7 +44,7 @@ pub enum Rewrite {
 pub struct PlannedEdit {
     pub added: u64,
     pub removed: u64,
-    /// The attempt's change without the edit and with it. Absent where policy has no limit to hold it to.
+    /// The attempt's change without the edit and with it. Absent where it stays within every limit.
     pub totals: Option<(Totals, Totals)>,
     /// Writes it. This blocks.
     pub apply: Box<dyn FnOnce() -> Result<(), String> + Send>,

@@ -24,16 +24,6 @@ pub enum Kind {
     JernJson,
 }
 
-impl Kind {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Baseline => "baseline",
-            Self::Profile => "profile",
-            Self::JernJson => "jern.json",
-        }
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct Document {
     pub kind: Kind,
@@ -43,6 +33,8 @@ pub struct Document {
     pub digest: Digest,
     /// The hash of the file's bytes, which also covers its hosts, services and test command.
     pub file_sha256: Digest,
+    /// The file as text.
+    pub text: String,
     pub(crate) rules: Rules,
     pub(crate) environment: Environment,
     pub(crate) test_command: Option<String>,
@@ -56,7 +48,7 @@ impl Document {
 
     pub fn parse(kind: Kind, path: &str, bytes: &[u8]) -> Result<Self, json::Error> {
         let value = json::read_value(path, bytes)?;
-        Self::from_value(kind, path, value, Digest::of(bytes)).map_err(|fault| json::Error::new(path, fault))
+        Self::from_value(kind, path, value, bytes).map_err(|fault| json::Error::new(path, fault))
     }
 
     /// The Open profile: any command, any edit, any public host, and every tool but the browser's.
@@ -64,7 +56,7 @@ impl Document {
         Self::parse(Kind::Profile, Self::OPEN, OPEN.as_bytes())
     }
 
-    fn from_value(kind: Kind, path: &str, value: Value, file_sha256: Digest) -> Result<Self, String> {
+    fn from_value(kind: Kind, path: &str, value: Value, bytes: &[u8]) -> Result<Self, String> {
         let top: Map<String, Value> = json::from_value(&value).map_err(|fault| fault.to_string())?;
         let (written, rules) = policy_of(kind, &top)?;
         let mut environment: Environment = field(&top, "environment")?.unwrap_or_default();
@@ -82,7 +74,8 @@ impl Document {
             kind,
             path: path.to_owned(),
             digest: Digest::of_policy(&written),
-            file_sha256,
+            file_sha256: Digest::of(bytes),
+            text: encoding_rs::UTF_8.decode(bytes).0.into_owned(),
             test_command: field(&top, "test_command")?.filter(|command: &String| !command.trim().is_empty()),
             warnings: likely_mistakes(&top, &rules)
                 .into_iter()
@@ -105,12 +98,19 @@ impl Document {
         self.digest = Digest::of_policy(&self.written);
     }
 
-    /// How messages name this source.
-    pub(crate) fn label(&self) -> String {
+    /// What the receipt calls this kind of source.
+    pub fn source(&self) -> &'static str {
         match self.kind {
-            Kind::Profile if self.path == Self::OPEN => "the Open profile".to_owned(),
-            _ => self.path.clone(),
+            Kind::Baseline => "baseline",
+            Kind::Profile if self.path == Self::OPEN => Self::OPEN,
+            Kind::Profile => "profile",
+            Kind::JernJson => "jern.json",
         }
+    }
+
+    /// How messages name this source.
+    pub fn label(&self) -> String {
+        if self.source() == Self::OPEN { "the Open profile" } else { &self.path }.to_owned()
     }
 }
 

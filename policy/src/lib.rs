@@ -16,6 +16,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod amend;
 mod command;
 mod decide;
 mod decision;

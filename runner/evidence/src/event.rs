@@ -137,6 +137,11 @@ pub enum Event {
         changed: Vec<FileChange>,
         left_out: Vec<LeftOut>,
     },
+    LimitExceeded {
+        why: String,
+        by: String,
+        remedy: Option<Value>,
+    },
     /// One step of a check, or with no `step`, what its server printed.
     CheckStep {
         check: String,
@@ -204,6 +209,8 @@ pub struct PolicySource {
     pub file_sha256: String,
     /// Whether this is the pinned source.
     pub protected: bool,
+    /// The file itself.
+    pub text: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -46,6 +46,11 @@ impl Folder {
         Self { path: path.into() }
     }
 
+    /// Makes the folder if it is missing, for its owner alone.
+    pub fn make(path: &Path) -> Result<Self, Error> {
+        make_private_folder(path).and_then(|()| path.canonicalize()).map(Self::at).map_err(Error::at(path))
+    }
+
     /// Refuses a folder that holds any file of an attempt's.
     pub fn check_vacant(&self) -> Result<(), Error> {
         let taken = Self::ALL.into_iter().find(|name| self.file(name).symlink_metadata().is_ok());
@@ -54,8 +59,7 @@ impl Folder {
 
     /// Makes `path` this attempt's, by starting its trace there. Of two that race, one loses.
     pub fn claim(path: &Path, redactor: Arc<Redactor>) -> Result<(Self, Trace), Error> {
-        make_private_folder(path).map_err(Error::at(path))?;
-        let folder = Self::at(path.canonicalize().map_err(Error::at(path))?);
+        let folder = Self::make(path)?;
         folder.check_vacant()?;
         let trace = folder.create(Self::TRACE).map_err(|error| match error {
             Error::Io { cause, .. } if cause.kind() == ErrorKind::AlreadyExists => {

@@ -15,9 +15,11 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// Whether the two would give the same patches.
+    /// Whether the two would give the same patches, and leave out the same paths.
     pub fn same_as(&self, other: &Self) -> bool {
-        self.change.kept_tree == other.change.kept_tree && self.change.whole_tree == other.change.whole_tree
+        let (ours, theirs) = (&self.change, &other.change);
+        (&ours.kept_tree, &ours.whole_tree, &ours.left_out)
+            == (&theirs.kept_tree, &theirs.whole_tree, &theirs.left_out)
     }
 
     pub fn has_left_out_patch(&self) -> bool {
@@ -55,6 +57,11 @@ impl WorkTree {
     /// Writes the patch of the rest, which applies on top of the other.
     pub fn write_left_out_patch(&self, checkpoint: &Checkpoint, to: &File) -> Result<(), Error> {
         self.write_diff(&checkpoint.change.kept_tree, &checkpoint.change.whole_tree, to)
+    }
+
+    /// Writes both as one patch.
+    pub fn write_whole_patch(&self, checkpoint: &Checkpoint, to: &File) -> Result<(), Error> {
+        self.write_diff(&self.start.tree, &checkpoint.change.whole_tree, to)
     }
 
     fn write_diff(&self, before: &str, after: &str, to: &File) -> Result<(), Error> {

@@ -100,6 +100,7 @@ impl Call {
             "core.hooksPath=/dev/null",
             "safe.directory=*",
             "gc.auto=0",
+            "fetch.unpackLimit=1",
             "maintenance.auto=false",
         ] {
             command.args(["-c", setting]);

@@ -25,7 +25,7 @@ pub(crate) struct Repository {
 }
 
 /// What the runner's git directory holds once the history is in.
-#[derive(Debug)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub(crate) struct History {
     /// The commit that the tree starts from. A folder may have none.
     pub(crate) commit: Option<String>,
@@ -62,6 +62,20 @@ impl History {
     pub(crate) fn none(git: &Git) -> Result<Self, Error> {
         Git::lay_out(&git.dir, "sha1", DEFAULT_HEAD, "").step("make the runner's git directory")?;
         Ok(Self { commit: None, head: DEFAULT_HEAD.to_owned(), object_format: "sha1".to_owned() })
+    }
+
+    /// Makes `git` a directory of its own that reads the objects of `lender`, which holds `history`.
+    pub(crate) fn borrowed(git: &Git, lender: &Git, history: &Self) -> Result<Self, Error> {
+        Git::lay_out(&git.dir, &history.object_format, &history.head, "")
+            .and_then(|()| fs::create_dir(git.dir.join("objects/info")))
+            .and_then(|()| {
+                fs::write(
+                    git.dir.join("objects/info/alternates"),
+                    lender.dir.join("objects").as_os_str().as_bytes(),
+                )
+            })
+            .step("make a git directory")?;
+        Ok(history.clone())
     }
 
     /// Takes what the branches, the tags and the starting commit reach. Stashes and the objects of
@@ -162,7 +176,8 @@ impl History {
         for file in ["packed-refs", "shallow"] {
             copy_if_present(&git.dir.join(file), &to.join(file)).step(STEP)?;
         }
-        copy_folder(&git.dir.join("objects"), &to.join("objects")).step(STEP)?;
+        // Only the packs are history. Loose objects are the runner's own drafts.
+        copy_folder(&git.dir.join("objects/pack"), &to.join("objects/pack")).step(STEP)?;
         self.commit
             .as_ref()
             .map_or(Ok(()), |commit| git.call(&["read-tree", commit]).index(&to.join("index")).run())

@@ -1,6 +1,5 @@
 //! Reading, listing and searching the tree's files.
 
-use std::io::ErrorKind;
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
@@ -20,17 +19,6 @@ impl WorkTree {
     /// A text file's content, with plain newlines.
     pub fn read(&self, path: &RepoPath) -> Result<String, FileError> {
         Ok(self.text(path)?.plain())
-    }
-
-    /// The bytes of a small file that is no link, if it exists.
-    pub fn read_bytes(&self, path: &RepoPath, limit: u64) -> Result<Option<Vec<u8>>, FileError> {
-        match self.root.read(path, limit) {
-            Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-            Err(cause) if cause.raw_os_error() == Some(rustix::io::Errno::LOOP.raw_os_error()) => {
-                Err(FileError::unfit(path, "it is a link, or lies beyond one; put the file itself here"))
-            }
-            bytes => bytes.map(Some).map_err(FileError::io(path)),
-        }
     }
 
     /// A folder's entries, sorted. A folder's name ends in `/`, and a link's is followed by its target.

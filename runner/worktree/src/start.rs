@@ -8,6 +8,7 @@ use std::{fs, io, thread};
 use jern_policy::RepoPath;
 use serde::{Deserialize, Serialize};
 
+use crate::history::History;
 use crate::ignore::Ignores;
 use crate::root::{Root, Stat};
 
@@ -18,9 +19,10 @@ const FORMAT: u8 = 1;
 pub(crate) struct Start {
     /// The git tree that every change is measured against.
     pub(crate) tree: String,
-    pub(crate) commit: Option<String>,
+    pub(crate) history: History,
     pub(crate) files: HashMap<RepoPath, Stat>,
     pub(crate) folders: HashSet<RepoPath>,
+    pub(crate) empty: HashSet<RepoPath>,
     /// Submodules that were not fetched. No file can be added beneath one.
     pub(crate) submodules: HashSet<RepoPath>,
     pub(crate) ignores: Ignores,
@@ -35,7 +37,7 @@ impl Start {
             let entries = root.list(&folder)?;
             start.ignores.load(root, &folder, &entries);
             if entries.is_empty() && !folder.is_root() {
-                start.submodules.insert(folder.clone());
+                start.empty.insert(folder.clone());
             }
             for entry in entries.into_iter().filter(|entry| entry.name() != b".git") {
                 if entry.stat.kind().is_dir() {

@@ -1,11 +1,9 @@
 //! Making the work tree, and finding one's way in it.
 
 use std::fs;
-use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use bstr::ByteSlice;
 use jern_policy::RepoPath;
 use rustix::fs::{Gid, Uid};
 
@@ -14,14 +12,10 @@ use crate::copy::Copier;
 use crate::error::Step;
 use crate::git::{Git, to_records};
 use crate::history::{History, Repository};
+use crate::resolve::resolve;
 use crate::root::Root;
-use crate::scan::is_git_name;
 use crate::start::Start;
-use crate::{Cancel, Error, FileError, Remote};
-
-/// As many as the kernel follows.
-const MAX_LINKS: usize = 40;
-const LONGEST_PATH: usize = 4096;
+use crate::{Cancel, Checkpoint, Error, FileError, Remote};
 
 /// Where a work tree comes from.
 #[derive(Debug)]
@@ -51,6 +45,11 @@ impl Place {
         self.folder.join("files")
     }
 
+    fn make_root(&self) -> Result<Root, Error> {
+        let root = fs::create_dir_all(self.files()).and_then(|()| Root::open(&self.files(), self.owner));
+        root.and_then(|root| root.give_all(&RepoPath::default()).map(|()| root)).step("make the work tree")
+    }
+
     fn git(&self) -> Git {
         Git { dir: self.folder.join("git") }
     }
@@ -72,9 +71,7 @@ pub struct WorkTree {
 
 impl WorkTree {
     pub fn create(place: Place, origin: &Origin) -> Result<Self, Error> {
-        fs::create_dir_all(place.files()).step("make the work tree")?;
-        let root = Root::open(&place.files(), place.owner).step("open the work tree")?;
-        root.give_all(&RepoPath::default()).step("hand over the work tree")?;
+        let root = place.make_root()?;
         let (git, cancel) = (place.git(), &place.cancel);
         let start = match origin {
             Origin::Folder { path, withheld } => copy_folder(&place, &root, &real(path)?, withheld)?,
@@ -87,11 +84,17 @@ impl WorkTree {
                     &place,
                     &root,
                     History::from_repository(&git, &repository, Some(reference), cancel)?,
+                    None,
+                    &git,
                 )?
             }
-            Origin::Remote { remote, reference } => {
-                check_out(&place, &root, History::from_remote(&git, remote, reference.as_deref(), cancel)?)?
-            }
+            Origin::Remote { remote, reference } => check_out(
+                &place,
+                &root,
+                History::from_remote(&git, remote, reference.as_deref(), cancel)?,
+                None,
+                &git,
+            )?,
         };
         start.save(&place.start_file()).step("record the starting point")?;
         Ok(Self { place, root, git, start, memory: Mutex::default() })
@@ -111,7 +114,7 @@ impl WorkTree {
 
     /// The commit that the tree started from.
     pub fn commit(&self) -> Option<&str> {
-        self.start.commit.as_deref()
+        self.start.history.commit.as_deref()
     }
 
     /// The outermost files and folders of the starting tree that `test` picks.
@@ -126,49 +129,25 @@ impl WorkTree {
 
     /// Where the agent's `path` leads, once `..` and links are resolved as they would be in its sandbox.
     pub fn resolve(&self, path: &str) -> Result<RepoPath, FileError> {
-        let outside = || FileError::Outside(path.to_owned());
-        let mut resolved = RepoPath::default();
-        if path.len() > LONGEST_PATH || path.contains('\0') {
-            return Err(FileError::unfit(&resolved, "the path is too long, or holds a NUL character"));
-        }
-        let mut pending = self.segments_of(path.as_bytes(), &mut resolved).ok_or_else(outside)?;
-        let mut links = 0;
-        while let Some(segment) = pending.pop() {
-            if segment == b".." {
-                resolved = resolved.split().ok_or_else(outside)?.0;
-                continue;
-            }
-            let next = resolved.child(&segment);
-            match self.root.stat(&next) {
-                _ if is_git_name(&segment) => return Err(FileError::InGit(path.to_owned())),
-                Ok(stat) if stat.kind().is_symlink() && links == MAX_LINKS => {
-                    return Err(FileError::unfit(&next, "there are too many links on the way"));
-                }
-                Ok(stat) if stat.kind().is_symlink() => {
-                    links += 1;
-                    let target = self.root.link_target(&next).map_err(FileError::io(&next))?;
-                    pending.extend(self.segments_of(&target, &mut resolved).ok_or_else(outside)?);
-                }
-                Err(cause) if cause.kind() != ErrorKind::NotFound => {
-                    return Err(FileError::Io { path: next, cause });
-                }
-                _ => resolved = next,
-            }
-        }
-        Ok(resolved)
+        resolve(&self.root, self.place.seen_at, path)
     }
 
-    /// A path's segments, last first. An absolute path takes `from` back to the root, or has none.
-    fn segments_of(&self, path: &[u8], from: &mut RepoPath) -> Option<Vec<Vec<u8>>> {
-        let mut segments = path.split_str("/").filter(|segment| !matches!(*segment, b"" | b"."));
-        if path.starts_with(b"/") {
-            let mut expected = self.place.seen_at.split('/').filter(|name| !name.is_empty());
-            expected.all(|name| segments.next() == Some(name.as_bytes())).then_some(())?;
-            *from = RepoPath::default();
+    /// A new tree in `folder` that holds the starting point and what `checkpoint` may publish, and nothing else.
+    pub fn copy_of(&self, checkpoint: &Checkpoint, folder: PathBuf) -> Result<Self, Error> {
+        let place = Place { folder, ..self.place.clone() };
+        let root = place.make_root()?;
+        let (git, history) = (place.git(), History::borrowed(&place.git(), &self.git, &self.start.history)?);
+        let start = check_out(&place, &root, history, Some(&checkpoint.change.kept_tree), &self.git)?;
+        // Git holds no empty folder.
+        for folder in &self.start.empty {
+            let _ = root.make_folder(folder);
         }
-        let mut segments: Vec<_> = segments.map(<[u8]>::to_vec).collect();
-        segments.reverse();
-        Some(segments)
+        Ok(Self { place, root, git, start, memory: Mutex::default() })
+    }
+
+    /// Frees the disk of a copy that has served its purpose. What stays goes with the folder around it.
+    pub fn discard(&self) {
+        let _ = crate::remove_tree(&self.place.folder);
     }
 }
 
@@ -184,7 +163,7 @@ fn copy_folder(place: &Place, root: &Root, folder: &Path, withheld: &[PathBuf]) 
             Some(repository) => History::from_repository(&git, repository, None, cancel)?,
             None => History::none(&git)?,
         };
-        give_history(place, root, &history).map(|()| history)
+        give_history(place, root, &history, &git).map(|()| history)
     };
     let (history, ignores) = std::thread::scope(|scope| {
         let history = scope.spawn(take_history);
@@ -202,24 +181,32 @@ fn copy_folder(place: &Place, root: &Root, folder: &Path, withheld: &[PathBuf]) 
         .cancelled_by(cancel)
         .run()?;
     let tree = git.call(&["write-tree"]).text()?;
-    Ok(Start { tree, commit: history.commit, submodules: Default::default(), ignores, ..start })
+    Ok(Start { tree, history, ignores, ..start })
 }
 
-fn check_out(place: &Place, root: &Root, history: History) -> Result<Start, Error> {
+/// Fills the tree from `tree`, or else from the history's commit. `store` holds the history's objects.
+fn check_out(
+    place: &Place,
+    root: &Root,
+    history: History,
+    tree: Option<&str>,
+    store: &Git,
+) -> Result<Start, Error> {
     let git = place.git();
-    if let Some(commit) = &history.commit {
-        git.call(&["read-tree", "--reset", "-u", commit])
+    if let Some(tree) = tree.or(history.commit.as_deref()) {
+        git.call(&["read-tree", "--reset", "-u", tree])
             .work_tree(&place.files())
             .cancelled_by(&place.cancel)
             .run()?;
     }
     root.give_all(&RepoPath::default()).step("hand over the work tree")?;
-    give_history(place, root, &history)?;
+    give_history(place, root, &history, store)?;
     let start = Start::record(root).step("list the work tree")?;
-    Ok(Start { tree: git.call(&["write-tree"]).text()?, commit: history.commit, ..start })
+    // Git makes an empty folder for nothing but a submodule.
+    Ok(Start { tree: git.call(&["write-tree"]).text()?, history, submodules: start.empty.clone(), ..start })
 }
 
-fn give_history(place: &Place, root: &Root, history: &History) -> Result<(), Error> {
-    history.copy_for_agent(&place.git(), &place.files().join(".git"))?;
+fn give_history(place: &Place, root: &Root, history: &History, store: &Git) -> Result<(), Error> {
+    history.copy_for_agent(store, &place.files().join(".git"))?;
     root.give_all(&RepoPath::default().child(b".git")).step("hand over the agent's git directory")
 }

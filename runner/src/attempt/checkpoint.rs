@@ -1,0 +1,119 @@
+//! Saving the change: now and then while the agent works, and for good once it is sealed.
+
+use std::convert::Infallible;
+use std::sync::{Arc, Mutex};
+
+use jern_evidence::{Event, FileChange, Folder, LeftOut};
+use jern_policy::Policy;
+use jern_worktree::{Checkpoint, WorkTree};
+
+use super::Attempt;
+use super::ending::Ending;
+use crate::failure::Failure;
+use crate::record::Recorder;
+use crate::{blocking, lock};
+
+/// The trace names this many left-out paths. `left-out.patch` has them all.
+const MAX_NAMED: usize = 5000;
+
+pub(super) struct Checkpoints {
+    tree: Arc<WorkTree>,
+    policy: Arc<Policy>,
+    recorder: Arc<Recorder>,
+    /// Held while one is taken, so that an earlier one never overwrites a later.
+    latest: Mutex<Option<Checkpoint>>,
+}
+
+impl Checkpoints {
+    pub(super) fn new(tree: Arc<WorkTree>, policy: Arc<Policy>, recorder: Arc<Recorder>) -> Self {
+        Self { tree, policy, recorder, latest: None.into() }
+    }
+
+    async fn take(self: &Arc<Self>) -> Result<Checkpoint, Failure> {
+        let this = self.clone();
+        blocking(move || {
+            let mut latest = lock(&this.latest);
+            let checkpoint = this.tree.checkpoint(&this.policy)?;
+            if latest.as_ref().is_none_or(|latest| !latest.same_as(&checkpoint)) {
+                write_patches(&this.tree, &checkpoint, &this.recorder.folder)?;
+                this.recorder.record(event(&checkpoint));
+            }
+            Ok(latest.insert(checkpoint).clone())
+        })
+        .await
+    }
+}
+
+impl Attempt {
+    pub(super) async fn keep_checkpointing(&self) -> Infallible {
+        loop {
+            tokio::time::sleep(self.spec.limits.checkpoint()).await;
+            if let Err(why) = self.checkpoints.take().await {
+                self.recorder
+                    .console
+                    .warn(&format!("a checkpoint failed, and the next will try again: {why}"));
+            }
+        }
+    }
+
+    /// The last checkpoint, of a tree that nothing can write to any more.
+    pub(super) async fn freeze(&self, ending: &mut Ending) -> Option<Checkpoint> {
+        match self.checkpoints.take().await {
+            Ok(checkpoint) => {
+                if let Some(denial) = &checkpoint.exceeded {
+                    let (why, by) = (denial.message.clone(), denial.by.clone());
+                    self.recorder.record(Event::LimitExceeded {
+                        why: why.clone(),
+                        by,
+                        remedy: crate::record::remedy(denial),
+                    });
+                    ending.fail(why);
+                }
+                Some(checkpoint)
+            }
+            Err(why) => {
+                self.site.scratch.keep();
+                ending.abort(format!(
+                    "the change could not be saved, and is still in {}: {why}",
+                    self.tree.path().display()
+                ));
+                None
+            }
+        }
+    }
+}
+
+pub(super) fn write_patches(
+    tree: &WorkTree,
+    checkpoint: &Checkpoint,
+    folder: &Folder,
+) -> Result<(), Failure> {
+    folder.replace(Folder::PATCH, |file| tree.write_patch(checkpoint, file).map_err(Failure::from))?;
+    if checkpoint.has_left_out_patch() {
+        return folder.replace(Folder::LEFT_OUT_PATCH, |file| {
+            tree.write_left_out_patch(checkpoint, file).map_err(Failure::from)
+        });
+    }
+    // It is there only if an earlier checkpoint left something out.
+    let _ = std::fs::remove_file(folder.file(Folder::LEFT_OUT_PATCH));
+    Ok(())
+}
+
+pub(super) fn event(checkpoint: &Checkpoint) -> Event {
+    let change = &checkpoint.change;
+    let changed = change.files.iter().map(|file| FileChange {
+        path: file.path.to_string(),
+        added: file.added,
+        removed: file.removed,
+        renamed_from: file.renamed_from.as_ref().map(ToString::to_string),
+    });
+    let named = change
+        .left_out
+        .iter()
+        .take(MAX_NAMED)
+        .map(|file| LeftOut { path: file.path.to_string(), why: file.why.clone() });
+    let more = change.left_out.len().saturating_sub(MAX_NAMED);
+    let rest = (more > 0)
+        .then(|| LeftOut { path: format!("({more} more)"), why: "they are too many to name".to_owned() });
+    Event::Checkpoint { changed: changed.collect(), left_out: named.chain(rest).collect() }
+}

@@ -1,0 +1,88 @@
+//! One attempt, from its spec to its receipt.
+
+mod checkpoint;
+mod ending;
+mod prepare;
+pub(crate) mod rescue;
+mod stage;
+mod verify;
+mod work;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
+
+use jern_evidence::{Event, Folder, Outcome, Receipt};
+use jern_policy::Policy;
+use jern_worktree::WorkTree;
+
+use self::checkpoint::Checkpoints;
+use self::ending::Ending;
+use crate::agent::Agent;
+use crate::confinement::Site;
+use crate::failure::Failure;
+use crate::record::Recorder;
+use crate::spec::Spec;
+use crate::stop::Signals;
+use crate::variables::Variables;
+
+pub(crate) struct Attempt {
+    spec: Spec,
+    agent: Agent,
+    policy: Arc<Policy>,
+    tree: Arc<WorkTree>,
+    site: Arc<Site>,
+    recorder: Arc<Recorder>,
+    checkpoints: Arc<Checkpoints>,
+    signals: Signals,
+    chromium: Result<PathBuf, String>,
+    secrets: Variables,
+    began: Instant,
+}
+
+/// Runs an attempt. An error means that there is no receipt; every other end, however bad, has one.
+pub(crate) async fn run(spec: Spec, out: Option<PathBuf>) -> Result<Receipt, Failure> {
+    let attempt = Attempt::prepare(spec, out).await?;
+    let receipt = attempt.conduct().await;
+    attempt.recorder.console.flush().await;
+    receipt
+}
+
+impl Attempt {
+    /// Every way of ending goes down this one path.
+    async fn conduct(&self) -> Result<Receipt, Failure> {
+        let mut ending = Ending::default();
+        let stage = self.open_agents_stage().await.inspect_err(|_| self.recorder.folder.release())?;
+        self.work(stage, &mut ending).await;
+        let frozen = self.freeze(&mut ending).await;
+        self.verify(frozen.as_ref(), &mut ending).await;
+        self.finish(ending, frozen.is_some_and(|frozen| !frozen.change.files.is_empty()))
+    }
+
+    /// Closes the trace, and derives the receipt from it.
+    fn finish(&self, mut ending: Ending, has_change: bool) -> Result<Receipt, Failure> {
+        let Recorder { folder, trace, .. } = &*self.recorder;
+        match folder.hashes() {
+            Ok(files) => _ = trace.record(&Event::Evidence { files }),
+            Err(cause) => ending.fail(format!("the evidence cannot be read back: {cause}")),
+        }
+        trace.failure().into_iter().for_each(|why| ending.fail(why));
+        self.signals.received().into_iter().for_each(|signal| ending.interrupt(signal));
+
+        let (outcome, reason) = ending.outcome(has_change);
+        let status = match outcome {
+            Outcome::Success | Outcome::Unchanged => "ok",
+            Outcome::Interrupted => "interrupted",
+            _ => "error",
+        };
+        let duration_ms = self.began.elapsed().as_millis() as u64;
+        trace.record(&Event::RunFinished { status: status.to_owned(), outcome, reason, duration_ms });
+        trace.close()?;
+
+        let receipt = Receipt::derive(folder)?;
+        folder.write(Folder::RECEIPT, receipt.to_json())?;
+        folder.write(Folder::RECEIPT_MARKDOWN, receipt.to_markdown())?;
+        self.recorder.console.phase(&format!("The evidence is in {}", folder.path().display()));
+        Ok(receipt)
+    }
+}

@@ -1,0 +1,225 @@
+//! Everything before anything runs: inputs are checked, the work tree is made, and policy is pinned.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use jern_evidence::{Cloud, Event, Folder, MachineSize, PolicySource, Redactor, RunStarted, SCHEMA_VERSION};
+use jern_sandbox::{Identity, Landlock, View};
+use jern_worktree::WorkTree;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::checkpoint::Checkpoints;
+use super::{Attempt, rescue};
+use crate::agent::Agent;
+use crate::confinement::Site;
+use crate::console::Console;
+use crate::failure::Failure;
+use crate::policy_files::PolicyFiles;
+use crate::record::Recorder;
+use crate::scratch::Scratch;
+use crate::spec::Spec;
+use crate::stop::Signals;
+use crate::variables::{self, Variables};
+use crate::{blocking, chromium, machine};
+
+/// Enough for the proxy's connections. Confined programs inherit it.
+const DESCRIPTORS: u64 = 16_384;
+
+impl Attempt {
+    pub(super) async fn prepare(spec: Spec, out: Option<PathBuf>) -> Result<Self, Failure> {
+        let redactor = Arc::new(Redactor::default());
+        let console = Arc::new(Console::new(redactor.clone())?);
+        let prepared = Self::gather(spec, out, console.clone(), redactor.clone()).await;
+        if prepared.is_err() {
+            console.flush().await;
+        }
+        prepared.map_err(|failure| match failure {
+            Failure::BadInput(fault) => Failure::bad(redactor.text(&fault)),
+            other => other,
+        })
+    }
+
+    async fn gather(
+        spec: Spec,
+        out: Option<PathBuf>,
+        console: Arc<Console>,
+        redactor: Arc<Redactor>,
+    ) -> Result<Self, Failure> {
+        let (began, signals) = (Instant::now(), Signals::listen()?);
+        let run_id =
+            spec.run_id.clone().map_or_else(|| crate::random_hex().map(|hex| format!("run_{hex}")), Ok)?;
+        let out = out.map_or_else(|| runs_folder().map(|runs| runs.join(&run_id)), Ok)?;
+        Folder::at(&out).check_vacant().map_err(Failure::bad)?;
+        let agent = Agent::from_spec(&spec.agent)?;
+        let policy_files = PolicyFiles::of_operator(&spec.policy)?;
+        let secrets = read_secrets(&spec, &redactor).await?;
+        let identity = Identity::choose()?;
+        raise_descriptor_limit();
+        blocking({
+            let console = console.clone();
+            move || rescue::clear_dead_runs(&console)
+        })
+        .await;
+
+        let scratch = Scratch::create()?;
+        let private: Vec<_> = spec
+            .private_files()
+            .into_iter()
+            .chain([out.clone(), scratch.path().to_owned()])
+            .chain(runs_folder().ok())
+            .collect();
+        let origin = spec.repo.origin(private.clone(), &redactor).await.map_err(Failure::bad)?;
+        let place = scratch.place(Some(identity), signals.cancel.clone());
+        let tree = blocking(move || WorkTree::create(place, &origin)).await;
+        let tree = Arc::new(tree.map_err(|error| {
+            if signals.received().is_some() { Failure::Interrupted } else { Failure::bad(error) }
+        })?);
+        let policy_files = policy_files.with_repository(&tree.path())?;
+        let policy = Arc::new(policy_files.pin()?);
+        policy.warnings().for_each(|warning| console.warn(warning));
+
+        let mut view = View::system();
+        let variables = variables::basics(&mut view);
+        let chromium = chromium::find(spec.browser.path.as_deref(), &mut view);
+        show_read_only(&spec, &mut view)?;
+        // The operator's folder holds what git ignores, such as `.env`, and the base other runs' trees.
+        private
+            .iter()
+            .map(PathBuf::as_path)
+            .chain(spec.repo.folder())
+            .chain([Scratch::base().as_path()])
+            .for_each(|path| view.hide(path));
+
+        let (folder, trace) = Folder::claim(&out, redactor.clone()).map_err(Failure::bad)?;
+        view.hide(folder.path());
+        rescue::leave_note(&scratch, &run_id, &folder, policy_files, !secrets.is_empty())?;
+        let recorder = Recorder::new(folder, trace, console, redactor);
+        let size = machine::describe(spec.machine);
+        let site = Site {
+            identity,
+            scratch,
+            recorder: recorder.clone(),
+            view,
+            variables,
+            bounds: machine::bounds(&size, &spec.limits),
+            landlock: if spec.sandbox.accept_no_landlock {
+                Landlock::IfAvailable
+            } else {
+                Landlock::Required
+            },
+            connector: spec.network.connector().map_err(Failure::bad)?.into(),
+            egress_bytes: spec.limits.egress_mb() << 20,
+            made: 0.into(),
+        };
+        let checkpoints = Arc::new(Checkpoints::new(tree.clone(), policy.clone(), recorder.clone()));
+        let attempt = Self {
+            spec,
+            agent,
+            policy,
+            tree,
+            site: site.into(),
+            recorder,
+            checkpoints,
+            signals,
+            chromium,
+            secrets,
+            began,
+        };
+        attempt.record_start(run_id, size);
+        Ok(attempt)
+    }
+
+    fn record_start(&self, run_id: String, machine: MachineSize) {
+        let (policy, pinned) = (&self.policy, self.policy.pinned());
+        let sources = policy.sources().enumerate().map(|(index, source)| PolicySource {
+            source: source.source().to_owned(),
+            path: source.path.clone(),
+            digest: source.digest.to_string(),
+            file_sha256: source.file_sha256.to_string(),
+            protected: index == 0,
+            text: source.text.clone(),
+        });
+        self.recorder.record(Event::RunStarted(Box::new(RunStarted {
+            schema_version: SCHEMA_VERSION,
+            run_id: run_id.clone(),
+            task: self.spec.task.clone(),
+            model: None,
+            agent: self.agent.kind().to_owned(),
+            sandbox: "external".to_owned(),
+            cloud: Cloud { run_id, token_cap: 0 },
+            policy: sources.collect(),
+            runner: env!("CARGO_PKG_VERSION").to_owned(),
+            repository: self.spec.repo.shown(),
+            commit: self.tree.commit().map(str::to_owned),
+            agent_is_ungated: self.agent.is_ungated(),
+            network_allow: policy.hosts().iter().map(ToString::to_string).collect(),
+            upstream_proxy: self
+                .site
+                .connector
+                .upstream
+                .as_ref()
+                .map(|upstream| upstream.authority().to_owned()),
+            services: policy.services().iter().map(ToString::to_string).collect(),
+            machine,
+        })));
+        self.recorder.record(Event::PolicyLimits {
+            max_files_edited: policy.max_files(),
+            max_lines_changed: policy.max_lines(),
+            protected_paths: policy.protected_paths(),
+        });
+        self.recorder.console.phase(&format!("{} under {}", self.spec.repo.shown(), pinned.label()));
+        if self.spec.network.upstream_proxy.is_some() && !self.spec.network.resolve.is_empty() {
+            self.recorder
+                .console
+                .warn("network.resolve has no effect beside network.upstream_proxy, which gets every name");
+        }
+    }
+}
+
+/// Where attempts without `--out` go.
+pub(super) fn runs_folder() -> Result<PathBuf, Failure> {
+    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let state = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
+    Ok(state
+        .ok_or_else(|| Failure::bad("neither XDG_STATE_HOME nor HOME is set; give --out"))?
+        .join("jern-runner/runs"))
+}
+
+/// Read now, so that a bad one stops the run before it starts. No sandbox gets them before the agent's.
+async fn read_secrets(spec: &Spec, redactor: &Redactor) -> Result<Variables, Failure> {
+    let mut secrets = Variables::new();
+    for (name, credential) in &spec.secrets {
+        let value = credential
+            .read(name, redactor)
+            .await
+            .map_err(|fault| Failure::bad(format!("secrets: {fault}")))?;
+        if value.len() < Redactor::SHORTEST {
+            return Err(Failure::bad(format!(
+                "secrets.{name}: a value under {} bytes cannot be told from ordinary text",
+                Redactor::SHORTEST
+            )));
+        }
+        secrets.insert(name.clone(), value);
+    }
+    Ok(secrets)
+}
+
+fn show_read_only(spec: &Spec, view: &mut View) -> Result<(), Failure> {
+    let refused = |path: &&PathBuf| !std::path::absolute(path).is_ok_and(|path| view.show(path));
+    match spec.agent.read_only.iter().find(refused).map(|path| Path::display(path)) {
+        None => Ok(()),
+        Some(path) => Err(Failure::bad(format!(
+            "agent.read_only: {path} cannot be shown whole; name a folder or file within it"
+        ))),
+    }
+}
+
+fn raise_descriptor_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.map_or(DESCRIPTORS, |maximum| maximum.min(DESCRIPTORS));
+    if current.is_some_and(|current| current < wanted) {
+        // The proxy sizes itself to whatever the limit turns out to be.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
+}

@@ -1,0 +1,90 @@
+//! Clearing what a killed run left on disk, after saving its change.
+
+use std::fs;
+use std::path::PathBuf;
+
+use jern_evidence::{Folder, Trace};
+use jern_worktree::{Cancel, WorkTree};
+use serde::{Deserialize, Serialize};
+
+use super::checkpoint::{event, write_patches};
+use crate::console::Console;
+use crate::failure::Failure;
+use crate::policy_files::PolicyFiles;
+use crate::scratch::Scratch;
+
+/// In the scratch folder from just before anything runs until that folder is being removed.
+pub(crate) const NOTE: &str = "note.json";
+const RESCUED_PATCH: &str = "rescued.patch";
+const VERSION: u32 = 1;
+
+/// What a later run needs in order to save this one's change.
+#[derive(Serialize, Deserialize)]
+struct Note {
+    version: u32,
+    run_id: String,
+    out: PathBuf,
+    policy: PolicyFiles,
+    has_secrets: bool,
+}
+
+pub(super) fn leave_note(
+    scratch: &Scratch,
+    run_id: &str,
+    out: &Folder,
+    policy: PolicyFiles,
+    has_secrets: bool,
+) -> Result<(), Failure> {
+    let note =
+        Note { version: VERSION, run_id: run_id.to_owned(), out: out.path().to_owned(), policy, has_secrets };
+    Ok(Folder::at(scratch.path()).write(NOTE, serde_json::to_vec(&note).map_err(Failure::broken)?)?)
+}
+
+pub(super) fn clear_dead_runs(console: &Console) {
+    for scratch in Scratch::of_dead_runs() {
+        scratch.drop_ballast();
+        jern_sandbox::remove_leftover_cgroups(&scratch.name());
+        match save_change(&scratch) {
+            Ok(Some(patch)) => console
+                .warn(&format!("an earlier run was killed; its change is saved in {}", patch.display())),
+            Ok(None) => {}
+            Err(why) => {
+                scratch.keep();
+                console.warn(&format!(
+                    "an earlier run was killed, and {} stays, since its change cannot be saved: {why}",
+                    scratch.path().display()
+                ));
+            }
+        }
+    }
+}
+
+/// Returns where the change went, if there was one.
+fn save_change(scratch: &Scratch) -> Result<Option<PathBuf>, Failure> {
+    let Ok(note) = fs::read(scratch.path().join(NOTE)) else { return Ok(None) };
+    let note = serde_json::from_slice::<Note>(&note).ok().filter(|note| note.version == VERSION);
+    let note = note.ok_or_else(|| Failure::broken("it is another version's"))?;
+    let tree = WorkTree::reopen(scratch.place(None, Cancel::default()))?;
+    let checkpoint = tree.checkpoint(&note.policy.pin()?)?;
+    if checkpoint.change.files.is_empty() && !checkpoint.has_left_out_patch() {
+        return Ok(None);
+    }
+    // The folder may have been removed since, or given to another attempt.
+    let out = Folder::at(&note.out);
+    let receipt = jern_evidence::Receipt::derive(&out).ok().filter(|receipt| receipt.run_id == note.run_id);
+    let is_open =
+        receipt.as_ref().is_some_and(|receipt| receipt.outcome == jern_evidence::Outcome::Abandoned);
+    // Without the secrets' values, or the last checkpoint within the limits, there is no telling what may be published.
+    if is_open && !note.has_secrets && checkpoint.exceeded.is_none() {
+        write_patches(&tree, &checkpoint, &out)?;
+        Trace::resume(&out)?.record(&event(&checkpoint));
+        return Ok(Some(out.file(Folder::PATCH)));
+    }
+    let out = if receipt.is_some() {
+        out
+    } else {
+        Folder::make(&super::prepare::runs_folder()?.join(&note.run_id))?
+    };
+    out.replace(RESCUED_PATCH, |file| tree.write_whole_patch(&checkpoint, file).map_err(Failure::from))?;
+    Ok(Some(out.file(RESCUED_PATCH)))
+}

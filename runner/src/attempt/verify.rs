@@ -1,0 +1,226 @@
+//! Verification: the runner's own checks on exactly what will be published.
+//!
+//! Each check gets a new sandbox on a new copy, so none can see what the agent, or another check, left.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jern_browser::Operation;
+use jern_evidence::{Call, Check, Event, Phase, VerificationStatus};
+use jern_mcp::{Ending as CommandEnding, Gate, Reply};
+use jern_policy::Sources;
+use jern_worktree::Checkpoint;
+
+use super::Attempt;
+use super::ending::Ending;
+use super::stage::StagePlan;
+use crate::failure::Failure;
+use crate::script::Step;
+use crate::shell::{self, Job};
+use crate::spec::Criterion;
+use crate::tools::Tools;
+
+/// How long the first open goes on trying.
+const SERVE_TIME: Duration = Duration::from_secs(60);
+const SERVE_PAUSE: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy)]
+enum Subject<'a> {
+    Tests(&'a str),
+    Criterion(&'a Criterion),
+}
+
+impl Subject<'_> {
+    fn name(self) -> String {
+        match self {
+            Self::Tests(_) => "test_command".to_owned(),
+            Self::Criterion(criterion) => criterion.name.clone(),
+        }
+    }
+}
+
+impl Attempt {
+    pub(super) async fn verify(&self, frozen: Option<&Checkpoint>, ending: &mut Ending) {
+        let Some(frozen) = frozen.filter(|_| !ending.is_cut_short) else { return };
+        let subjects = self
+            .policy
+            .test_command()
+            .map(Subject::Tests)
+            .into_iter()
+            .chain(self.spec.acceptance.iter().map(Subject::Criterion));
+        let mut checks = Vec::new();
+        for (number, subject) in (1..).zip(subjects) {
+            let name = subject.name();
+            self.recorder.phase(Phase::Verification, &format!("Verifying: {name}"));
+            let why = self.check(number, subject, frozen).await.err();
+            if let Some(signal) = self.signals.received() {
+                return ending.interrupt(signal);
+            }
+            why.iter().for_each(|why| ending.fail(format!("verification failed: {name}: {why}")));
+            checks.push(Check { name, passed: why.is_none(), why });
+        }
+        let status = match checks.iter().all(|check| check.passed) {
+            _ if checks.is_empty() => VerificationStatus::None,
+            true => VerificationStatus::Passed,
+            false => VerificationStatus::Failed,
+        };
+        self.recorder.record(Event::Verification { status, checks });
+    }
+
+    async fn check(&self, number: usize, subject: Subject<'_>, frozen: &Checkpoint) -> Result<(), String> {
+        let tools =
+            Arc::new(self.open_checks_stage(number, frozen).await.map_err(|failure| failure.to_string())?);
+        let gate = Gate::new(tools.policy.clone(), tools.clone(), |_| true);
+        let limit = self.spec.limits.verification();
+        let check = async {
+            tools.services.start_all().await;
+            match subject {
+                Subject::Tests(command) => self.run_tests(&tools, command, limit).await,
+                Subject::Criterion(criterion) => {
+                    let accepted = tokio::time::timeout(limit, self.accept(&tools, &gate, criterion)).await;
+                    accepted.unwrap_or_else(|_| Err(timed_out(limit)))
+                }
+            }
+        };
+        let result = tokio::select! {
+            result = check => result,
+            signal = self.signals.first() => Err(signal.to_owned()),
+            () = tools.confinement.sandbox.disk_exhausted() => Err("the disk was running out of space".to_owned()),
+        };
+        gate.close().await;
+        let faults = self.seal_stage(&tools).await;
+        tools.tree.discard();
+        faults.into_iter().next().map_or(result, Err)
+    }
+
+    async fn open_checks_stage(&self, number: usize, frozen: &Checkpoint) -> Result<Tools, Failure> {
+        let (tree, frozen, folder) =
+            (self.tree.clone(), frozen.clone(), self.site.scratch.path().join(format!("check-{number}")));
+        let plan = StagePlan {
+            phase: Phase::Verification,
+            tree: crate::blocking(move || tree.copy_of(&frozen, folder)).await?.into(),
+            home: self.site.new_home()?,
+            // Criteria are the operator's, so they need no grant.
+            policy: Sources { browser: true, ..Sources::default() }.pin().map_err(Failure::broken)?.into(),
+            screenshot_prefix: format!("check{number}-"),
+            sockets: 0,
+        };
+        Ok(self.open_stage(plan).await?.0)
+    }
+
+    async fn run_tests(&self, tools: &Tools, command: &str, limit: Duration) -> Result<(), String> {
+        let ran =
+            shell::run(&tools.confinement.sandbox, command, &tools.variables, limit, &self.recorder.redactor)
+                .await?;
+        self.recorder.record(Event::CheckStep {
+            check: Subject::Tests(command).name(),
+            step: None,
+            reply: ran.output.clone(),
+        });
+        let why = match ran.ending {
+            CommandEnding::Status(0) => return Ok(()),
+            CommandEnding::Status(status) => format!("it exited with status {status}"),
+            CommandEnding::Killed(how) => format!("it {how}"),
+            CommandEnding::TimedOut => timed_out(limit),
+        };
+        self.show_end_of(&ran.output);
+        Err(why)
+    }
+
+    async fn accept(&self, tools: &Tools, gate: &Arc<Gate>, criterion: &Criterion) -> Result<(), String> {
+        let mut server = None;
+        if let Some(command) = &criterion.serve {
+            let started = Job::start(
+                &tools.confinement.sandbox,
+                shell::command(command, &tools.variables),
+                &self.recorder.redactor,
+            )
+            .await;
+            server = Some(started.map_err(|cause| format!("serve could not be started: {cause}"))?);
+        }
+        let result = self.replay(gate, criterion, server.as_mut()).await;
+        // A failure is worth a picture too. Where no page is open there is none to take.
+        let picture = tools
+            .browser
+            .perform(Operation::Screenshot { name: Some(criterion.name.clone()), full_page: false })
+            .await;
+        picture.iter().for_each(|_| self.recorder.console.step("kept a screenshot"));
+        if let Some(server) = server {
+            self.recorder.record(Event::CheckStep {
+                check: criterion.name.clone(),
+                step: None,
+                reply: server.output.text(),
+            });
+        }
+        result
+    }
+
+    async fn replay(
+        &self,
+        gate: &Arc<Gate>,
+        criterion: &Criterion,
+        mut server: Option<&mut Job>,
+    ) -> Result<(), String> {
+        for (number, step) in (1..).zip(&criterion.steps) {
+            let reply = match server.take_if(|_| jern_policy::served_name(&step.tool) == "browser_open") {
+                Some(server) => self.open_once_served(gate, step, server).await?,
+                None => gate.call(&step.tool, step.input()).await,
+            };
+            let call = Call { name: step.tool.clone(), input: step.input() };
+            self.recorder.record(Event::CheckStep {
+                check: criterion.name.clone(),
+                step: Some(call),
+                reply: reply.text.clone(),
+            });
+            // A refusal may quote the very text that was expected, so it never passes.
+            if let Some(why) = reply
+                .is_error
+                .then(|| format!("was refused by {}", step.tool))
+                .or_else(|| step.missed_by(&reply))
+            {
+                self.show_end_of(&reply.text);
+                return Err(format!("step {number} {why}"));
+            }
+        }
+        Ok(())
+    }
+
+    async fn open_once_served(
+        &self,
+        gate: &Arc<Gate>,
+        step: &Step,
+        server: &mut Job,
+    ) -> Result<Reply, String> {
+        let began = Instant::now();
+        loop {
+            let reply = gate.call(&step.tool, step.input()).await;
+            let is_early = ["ERR_CONNECTION_", "ERR_EMPTY_RESPONSE"]
+                .iter()
+                .any(|sign| reply.is_error && reply.text.contains(sign));
+            if !is_early || began.elapsed() > SERVE_TIME {
+                return Ok(reply);
+            }
+            let (_, exit) = tokio::join!(
+                tokio::time::sleep(SERVE_PAUSE),
+                tokio::time::timeout(SERVE_PAUSE, server.process.wait())
+            );
+            if let Some(exit) =
+                exit.ok().and_then(Result::ok).filter(|exit| *exit != jern_sandbox::Exit::SUCCESS)
+            {
+                self.show_end_of(&server.output.text());
+                return Err(format!("serve {exit}"));
+            }
+        }
+    }
+
+    fn show_end_of(&self, text: &str) {
+        const LINES: usize = 15;
+        text.lines()
+            .skip(text.lines().count().saturating_sub(LINES))
+            .for_each(|line| self.recorder.console.step(line));
+    }
+}
+
+fn timed_out(limit: Duration) -> String {
+    format!("it did not finish within {} s (limits.verification_s)", limit.as_secs())
+}

@@ -1,0 +1,35 @@
+//! One module for each command.
+
+mod demo;
+mod doctor;
+mod inside;
+mod policy;
+mod policy_init;
+mod policy_suggest;
+
+use std::process::ExitCode;
+
+use crate::cli::{Command, Output, PolicyCommand};
+use crate::failure::{Failure, exit_code};
+use crate::spec::Spec;
+use crate::{attempt, console};
+
+pub(crate) async fn dispatch(command: Command) -> Result<ExitCode, Failure> {
+    match command {
+        Command::Demo(output) => demo::run(output).await,
+        Command::Run(flags) => run(Spec::from_flags(&flags)?, flags.output).await,
+        Command::Doctor { json } => doctor::run(json).await,
+        Command::Policy(PolicyCommand::Show(of)) => policy::show(&of).await,
+        Command::Policy(PolicyCommand::Check { of, question }) => policy::check(&of, question).await,
+        Command::Policy(PolicyCommand::Init { repo }) => policy_init::run(&repo),
+        Command::Policy(PolicyCommand::Suggest { out }) => policy_suggest::run(&out),
+        Command::Mcp => inside::mcp().await,
+        Command::Call { tool, json } => inside::call(&tool, json).await,
+    }
+}
+
+async fn run(spec: Spec, output: Output) -> Result<ExitCode, Failure> {
+    let receipt = attempt::run(spec, output.out).await?;
+    console::print(&if output.json { receipt.to_json() } else { receipt.to_terminal(console::width()) });
+    Ok(exit_code(receipt.outcome))
+}

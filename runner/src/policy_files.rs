@@ -1,0 +1,74 @@
+//! Gathering the files that policy is pinned from.
+
+use std::path::Path;
+
+use jern_policy::{BASELINE_PATH, Digest, Document, JERN_JSON_PATH, Kind, Policy, Sources, json};
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Failure;
+use crate::spec;
+
+/// The bytes as they were at the start. Nothing is read again later, when an agent could have written it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct PolicyFiles {
+    operator: Option<Named>,
+    baseline: Option<Vec<u8>>,
+    jern_json: Option<Vec<u8>>,
+    trust: Vec<Digest>,
+    browser: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+enum Named {
+    Open,
+    Profile(String, Vec<u8>),
+    Baseline(String, Vec<u8>),
+}
+
+impl PolicyFiles {
+    /// Reads what the operator named. That much can be checked before a repository is fetched.
+    pub(crate) fn of_operator(policy: &spec::Policy) -> Result<Self, Failure> {
+        let operator = match (&policy.baseline, &policy.profile) {
+            (Some(file), _) => Some(Named::Baseline(file.display().to_string(), spec::read_bounded(file)?)),
+            (_, Some(name)) if name == Path::new(Document::OPEN) => Some(Named::Open),
+            (_, Some(name)) if !name.exists() => {
+                return Err(Failure::bad(format!(
+                    "there is no profile {}; give `open`, or the path of a profile's file",
+                    name.display()
+                )));
+            }
+            (_, Some(file)) => Some(Named::Profile(file.display().to_string(), spec::read_bounded(file)?)),
+            (None, None) => None,
+        };
+        let files =
+            Self { operator, trust: policy.trust.clone(), browser: policy.browser, ..Self::default() };
+        files.pin()?;
+        Ok(files)
+    }
+
+    /// Adds the repository's own two, from the root of its starting tree.
+    pub(crate) fn with_repository(self, root: &Path) -> Result<Self, Failure> {
+        let read =
+            |path| jern_worktree::read_plain_file(root, path, json::MAX_BYTES as u64).map_err(Failure::bad);
+        Ok(Self { baseline: read(BASELINE_PATH)?, jern_json: read(JERN_JSON_PATH)?, ..self })
+    }
+
+    pub(crate) fn pin(&self) -> Result<Policy, Failure> {
+        let operator = self.operator.as_ref().map(|named| match named {
+            Named::Open => Document::open(),
+            Named::Profile(path, bytes) => Document::parse(Kind::Profile, path, bytes),
+            Named::Baseline(path, bytes) => Document::parse(Kind::Baseline, path, bytes),
+        });
+        let parse = |kind, path, bytes: &Option<Vec<u8>>| {
+            bytes.as_ref().map(|bytes| Document::parse(kind, path, bytes)).transpose()
+        };
+        let sources = Sources {
+            operator: operator.transpose()?,
+            baseline: parse(Kind::Baseline, BASELINE_PATH, &self.baseline)?,
+            jern_json: parse(Kind::JernJson, JERN_JSON_PATH, &self.jern_json)?,
+            trust: self.trust.clone(),
+            browser: self.browser,
+        };
+        sources.pin().map_err(Failure::bad)
+    }
+}

@@ -1,0 +1,129 @@
+//! What a spec can get wrong although each value has the right type.
+
+use std::num::NonZeroU64;
+
+use super::Spec;
+use crate::variables;
+
+const MAX_SECONDS: u64 = 4 * 3600;
+const MAX_CRITERIA: usize = 20;
+/// The longest single argument or variable that Linux takes, less room for a name.
+const LONGEST_VALUE: usize = 130_000;
+
+impl Spec {
+    /// The error begins with the key at fault.
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let is_run_id = |id: &String| {
+            id.strip_prefix("run_")
+                .is_some_and(|hex| hex.len() == 32 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        };
+        require(self.run_id.iter().all(is_run_id), "run_id: it is `run_` and 32 hex digits")?;
+        require(
+            self.policy.baseline.is_none() || self.policy.profile.is_none(),
+            "policy: give a baseline or a profile, not both",
+        )?;
+        require(
+            self.repo.reference.iter().all(|name| !name.is_empty() && !name.starts_with('-')),
+            "repo.ref: it is not a branch, tag or commit",
+        )?;
+        require(self.repo.source.iter().all(|source| !source.is_empty()), "repo.source: it is empty")?;
+        require(
+            self.environment.setup.iter().all(|command| command.is_empty()),
+            "environment.setup: this version runs no setup",
+        )?;
+        self.check_agent()?;
+        self.check_limits()?;
+        self.network.connector()?;
+        for (name, sidecar) in &self.services {
+            require(
+                sidecar.address.iter().all(|address| super::network::is_authority(address)),
+                &format!("services.{name}.address: write host:port"),
+            )?;
+        }
+        require(
+            self.acceptance.len() <= MAX_CRITERIA,
+            &format!("acceptance: there may be {MAX_CRITERIA} criteria at most"),
+        )?;
+        for (index, criterion) in self.acceptance.iter().enumerate() {
+            require(
+                !criterion.name.trim().is_empty(),
+                &format!("acceptance[{index}]: the key \"name\" is missing"),
+            )?;
+            require(
+                !criterion.steps.is_empty(),
+                &format!("acceptance[{index}]: it has no steps, so it would check nothing"),
+            )?;
+            for (at, step) in criterion.steps.iter().enumerate() {
+                step.check().map_err(|fault| format!("acceptance[{index}].steps[{at}]: {fault}"))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn check_agent(&self) -> Result<(), String> {
+        let agent = &self.agent;
+        match [agent.command.is_some(), agent.script.is_some()].iter().filter(|is_given| **is_given).count() {
+            0 => {
+                return Err(
+                    "there is no agent to run; give `-- COMMAND` or --script FILE, or `agent` in a spec"
+                        .to_owned(),
+                );
+            }
+            1 => {}
+            _ => return Err("agent: give only one of command and script".to_owned()),
+        }
+        require(
+            agent.command.iter().all(|argv| argv.first().is_some_and(|program| !program.is_empty())),
+            "agent.command: it names no program",
+        )?;
+        let fits = |value: &String| value.len() <= LONGEST_VALUE && !value.contains('\0');
+        for (key, values) in [
+            ("task", Vec::from_iter(&self.task)),
+            ("agent.env", agent.env.values().collect()),
+            ("agent.command", agent.command.iter().flatten().collect()),
+        ] {
+            require(
+                values.into_iter().all(fits),
+                &format!("{key}: a value holds a NUL character, or is over {LONGEST_VALUE} bytes"),
+            )?;
+        }
+        for (key, name) in agent
+            .env
+            .keys()
+            .map(|name| ("agent.env", name))
+            .chain(self.secrets.keys().map(|name| ("secrets", name)))
+        {
+            let is_name =
+                !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            require(is_name, &format!("{key}: {name:?} is not a variable's name"))?;
+            require(!variables::is_reserved(name), &format!("{key}: the runner sets {name} itself"))?;
+        }
+        agent.read_only.iter().try_for_each(|path| {
+            require(path.exists(), &format!("agent.read_only: {} does not exist", path.display()))
+        })
+    }
+
+    fn check_limits(&self) -> Result<(), String> {
+        let limits = &self.limits;
+        let ranges: [(&str, Option<NonZeroU64>, u64, u64); 7] = [
+            ("time_s", limits.time_s, 1, MAX_SECONDS),
+            ("checkpoint_s", limits.checkpoint_s, 1, MAX_SECONDS),
+            ("verification_s", limits.verification_s, 1, MAX_SECONDS),
+            ("pids", limits.pids, 8, 1 << 22),
+            ("memory_mb", limits.memory_mb, 16, 1 << 30),
+            ("scratch_mb", limits.scratch_mb, 1, 1 << 30),
+            ("egress_mb", limits.egress_mb, 1, 1 << 30),
+        ];
+        ranges.into_iter().try_for_each(|(key, value, least, most)| {
+            let hours = if most == MAX_SECONDS { " (four hours)" } else { "" };
+            require(
+                value.is_none_or(|value| (least..=most).contains(&value.get())),
+                &format!("limits.{key}: it must be from {least} to {most}{hours}"),
+            )
+        })
+    }
+}
+
+fn require(holds: bool, fault: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(fault.to_owned()) }
+}

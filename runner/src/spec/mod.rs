@@ -1,0 +1,159 @@
+//! The spec: all that an operator says about one attempt.
+
+mod check;
+mod credential;
+mod load;
+mod network;
+mod repo;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub(crate) use credential::Credential;
+use jern_policy::Digest;
+pub(crate) use load::read_bounded;
+pub(crate) use network::Network;
+pub(crate) use repo::Repo;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::machine::Size;
+use crate::script::Step;
+
+/// Declares parts of the spec. Every field is optional, and an unknown key is an error.
+macro_rules! sections {
+    ($($item:item)*) => {
+        $(#[derive(Clone, Debug, Default, Deserialize, JsonSchema)] #[serde(default, deny_unknown_fields)] $item)*
+    };
+}
+use sections;
+
+sections! {
+    pub(crate) struct Spec {
+        pub(crate) schema_version: Option<u32>,
+        /// `run_` and 32 hex digits.
+        pub(crate) run_id: Option<String>,
+        pub(crate) task: Option<String>,
+        pub(crate) repo: Repo,
+        pub(crate) agent: Agent,
+        pub(crate) policy: Policy,
+        pub(crate) environment: Environment,
+        pub(crate) machine: Option<Size>,
+        pub(crate) limits: Limits,
+        pub(crate) sandbox: Sandbox,
+        pub(crate) network: Network,
+        pub(crate) browser: Browser,
+        /// Variables for the agent, whose values the runner hides in all that it writes.
+        pub(crate) secrets: BTreeMap<String, Credential>,
+        /// The scheduler's sidecars, by declared name.
+        pub(crate) services: BTreeMap<String, Sidecar>,
+        pub(crate) acceptance: Vec<Criterion>,
+        /// The spec's own file, which the sandbox must not see.
+        #[serde(skip)]
+        pub(crate) file: Option<PathBuf>,
+    }
+
+    pub(crate) struct Agent {
+        pub(crate) command: Option<Vec<String>>,
+        /// A file of tool calls to replay.
+        pub(crate) script: Option<PathBuf>,
+        pub(crate) env: BTreeMap<String, String>,
+        /// Files and folders of the machine that the agent may read.
+        pub(crate) read_only: Vec<PathBuf>,
+        /// Whether the command gets a terminal.
+        pub(crate) tty: bool,
+    }
+
+    pub(crate) struct Policy {
+        /// `open`, or a file in the baseline's format.
+        pub(crate) profile: Option<PathBuf>,
+        pub(crate) baseline: Option<PathBuf>,
+        /// Adds the browser tools to a profile.
+        pub(crate) browser: bool,
+        /// Policy digests and file hashes whose grants are accepted.
+        #[schemars(with = "Vec<String>")]
+        pub(crate) trust: Vec<Digest>,
+    }
+
+    pub(crate) struct Environment {
+        /// A shell command. An empty one means that there is no setup.
+        pub(crate) setup: Option<String>,
+    }
+
+    pub(crate) struct Limits {
+        time_s: Option<NonZeroU64>,
+        checkpoint_s: Option<NonZeroU64>,
+        verification_s: Option<NonZeroU64>,
+        pids: Option<NonZeroU64>,
+        pub(crate) memory_mb: Option<NonZeroU64>,
+        /// The size of `/tmp`. The default is half of `memory_mb`.
+        pub(crate) scratch_mb: Option<NonZeroU64>,
+        egress_mb: Option<NonZeroU64>,
+    }
+
+    pub(crate) struct Sandbox {
+        /// Go on if the kernel has no Landlock. The receipt then says so.
+        pub(crate) accept_no_landlock: bool,
+    }
+
+    pub(crate) struct Browser {
+        /// Chromium's program. The default is `JERN_CHROMIUM`, and then a search of `PATH`.
+        pub(crate) path: Option<PathBuf>,
+    }
+
+    pub(crate) struct Sidecar {
+        /// `host:port`
+        pub(crate) address: Option<String>,
+    }
+
+    pub(crate) struct Criterion {
+        pub(crate) name: String,
+        /// A command that starts the application. It may return, or keep running.
+        pub(crate) serve: Option<String>,
+        pub(crate) steps: Vec<Step>,
+    }
+}
+
+impl Limits {
+    pub(crate) fn time(&self) -> Duration {
+        Duration::from_secs(or(self.time_s, 2700))
+    }
+
+    pub(crate) fn checkpoint(&self) -> Duration {
+        Duration::from_secs(or(self.checkpoint_s, 180))
+    }
+
+    /// For each check.
+    pub(crate) fn verification(&self) -> Duration {
+        Duration::from_secs(or(self.verification_s, 600))
+    }
+
+    pub(crate) fn pids(&self) -> u64 {
+        or(self.pids, 1024)
+    }
+
+    pub(crate) fn egress_mb(&self) -> u64 {
+        or(self.egress_mb, 4096)
+    }
+}
+
+pub(crate) fn or(value: Option<NonZeroU64>, default: u64) -> u64 {
+    value.map_or(default, NonZeroU64::get)
+}
+
+impl Spec {
+    fn credentials(&mut self) -> impl Iterator<Item = &mut Credential> {
+        self.secrets.values_mut().chain(&mut self.repo.token)
+    }
+
+    /// The operator's files that no sandbox may read, wherever they lie.
+    pub(crate) fn private_files(&self) -> Vec<PathBuf> {
+        self.clone()
+            .credentials()
+            .filter_map(|credential| credential.file.clone())
+            .chain(self.file.clone())
+            .collect()
+    }
+}

@@ -1,0 +1,52 @@
+//! The operator's signals. The first ends the work; a second abandons its delivery.
+
+use jern_worktree::Cancel;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+
+#[derive(Clone)]
+pub(crate) struct Signals {
+    received: watch::Sender<Vec<&'static str>>,
+    /// For blocking work that the first signal should cut short.
+    pub(crate) cancel: Cancel,
+}
+
+impl Signals {
+    pub(crate) fn listen() -> std::io::Result<Self> {
+        let signals = Self { received: watch::Sender::default(), cancel: Cancel::default() };
+        // Under `nohup`, a closed terminal is not meant to stop anything.
+        let hang_up = (!is_ignored(SignalKind::hangup())).then_some((SignalKind::hangup(), "SIGHUP"));
+        for (kind, name) in [(SignalKind::terminate(), "SIGTERM"), (SignalKind::interrupt(), "SIGINT")]
+            .into_iter()
+            .chain(hang_up)
+        {
+            let (mut stream, signals) = (signal(kind)?, signals.clone());
+            tokio::spawn(async move {
+                while stream.recv().await.is_some() {
+                    signals.cancel.cancel();
+                    signals
+                        .received
+                        .send_if_modified(|names| (names.len() < 2).then(|| names.push(name)).is_some());
+                }
+            });
+        }
+        Ok(signals)
+    }
+
+    /// The first signal's name, if one has come.
+    pub(crate) fn received(&self) -> Option<&'static str> {
+        self.received.borrow().first().copied()
+    }
+
+    pub(crate) async fn first(&self) -> &'static str {
+        let _ = self.received.subscribe().wait_for(|names| !names.is_empty()).await;
+        self.received().unwrap_or_default()
+    }
+}
+
+fn is_ignored(kind: SignalKind) -> bool {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let mask =
+        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("SigIgn:")?.trim(), 16).ok());
+    mask.is_some_and(|mask| mask >> (kind.as_raw_value() - 1) & 1 == 1)
+}

@@ -1,0 +1,156 @@
+//! The machine behind the `jern` tools: one work tree, and one confinement.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jern_browser::{Browser, Operation};
+use jern_mcp::{GitHubRead, Machine, PlannedEdit, Ran, Rewrite, Unresolved};
+use jern_policy::{Policy, RepoPath, Service};
+use jern_worktree::{Change, FileError, WorkTree};
+
+use crate::confinement::Confinement;
+use crate::record::Recorder;
+use crate::services::Services;
+use crate::variables::Variables;
+use crate::{blocking, shell};
+
+const LONGEST_MATCH: usize = 300;
+const MAX_WARNINGS: usize = 10;
+
+pub(crate) struct Tools {
+    pub(crate) tree: Arc<WorkTree>,
+    pub(crate) policy: Arc<Policy>,
+    pub(crate) confinement: Arc<Confinement>,
+    /// What a command gets.
+    pub(crate) variables: Variables,
+    pub(crate) browser: Browser,
+    pub(crate) services: Services,
+    pub(crate) recorder: Arc<Recorder>,
+}
+
+impl Tools {
+    async fn with_tree<T: Send + 'static, E: ToString>(
+        &self,
+        work: impl FnOnce(&WorkTree, &Policy) -> Result<T, E> + Send + 'static,
+    ) -> Result<T, String> {
+        let (tree, policy) = (self.tree.clone(), self.policy.clone());
+        blocking(move || work(&tree, &policy).map_err(|error| error.to_string())).await
+    }
+}
+
+#[async_trait::async_trait]
+impl Machine for Tools {
+    fn resolve(&self, path: &str) -> Result<RepoPath, Unresolved> {
+        self.tree.resolve(path).map_err(|error| match error {
+            FileError::Outside(_) | FileError::InGit(_) => Unresolved::Forbidden(error.to_string()),
+            _ => Unresolved::Broken(error.to_string()),
+        })
+    }
+
+    async fn read_file(&self, path: RepoPath) -> Result<String, String> {
+        self.with_tree(move |tree, _| tree.read(&path)).await
+    }
+
+    async fn list_dir(&self, path: RepoPath) -> Result<Vec<String>, String> {
+        self.with_tree(move |tree, _| tree.list(&path)).await
+    }
+
+    async fn grep(&self, pattern: String, path: RepoPath, limit: usize) -> Result<Vec<String>, String> {
+        let redactor = self.recorder.redactor.clone();
+        self.with_tree(move |tree, _| {
+            let mut lines = Vec::new();
+            let found = |file: &RepoPath, number, line: &str| {
+                let line = redactor.text(line);
+                let cut = line.floor_char_boundary(LONGEST_MATCH);
+                lines.push(format!(
+                    "{file}:{number}:{}{}",
+                    &line[..cut],
+                    if cut < line.len() { "…" } else { "" }
+                ));
+                if lines.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            };
+            tree.grep(&pattern, &path, found).map(|()| lines)
+        })
+        .await
+    }
+
+    async fn diff(&self, path: RepoPath, limit: usize) -> Result<String, String> {
+        self.with_tree(move |tree, policy| tree.diff_text(&tree.change(policy)?, &path, limit as u64)).await
+    }
+
+    async fn plan_edit(&self, path: RepoPath, rewrite: Rewrite) -> Result<PlannedEdit, String> {
+        let plan = move |tree: &WorkTree, _: &Policy| match rewrite {
+            Rewrite::Replace { old, new } => tree.plan_replace(&path, &old, &new),
+            Rewrite::Whole(content) => tree.plan_write(&path, &content),
+            Rewrite::Patch(patch) => tree.plan_patch(&path, &patch),
+        };
+        let edit = self.with_tree(plan).await?;
+        let writer = self.tree.clone();
+        self.with_tree(move |tree, policy| {
+            let has_limit = policy.max_files().or(policy.max_lines()).is_some();
+            let after =
+                has_limit.then(|| tree.change_after(&edit, policy)).transpose()?.as_ref().map(Change::totals);
+            // What it was before matters only to an edit that ends beyond a limit.
+            let before = after
+                .filter(|after| policy.totals(*after).is_err())
+                .map(|_| tree.change(policy))
+                .transpose()?;
+            Ok::<_, jern_worktree::Error>(PlannedEdit {
+                added: edit.added,
+                removed: edit.removed,
+                totals: before.as_ref().map(Change::totals).zip(after),
+                apply: Box::new(move || writer.apply(&edit).map_err(|error| error.to_string())),
+            })
+        })
+        .await
+    }
+
+    async fn run(&self, command: &str, limit: Duration) -> Result<Ran, String> {
+        shell::run(&self.confinement.sandbox, command, &self.variables, limit, &self.recorder.redactor).await
+    }
+
+    async fn outside_radius(&self) -> Vec<String> {
+        let change = match self.with_tree(|tree, policy| tree.change(policy)).await {
+            Ok(change) => change,
+            Err(why) => return vec![format!("the change could not be measured: {why}")],
+        };
+        let over = self.policy.totals(change.totals()).err().map(|denial| denial.message);
+        let left_out = change
+            .left_out
+            .iter()
+            .take(MAX_WARNINGS)
+            .map(|file| format!("{} is left out: {}", file.path, file.why));
+        let more =
+            change.left_out.len().checked_sub(MAX_WARNINGS + 1).map(|more| format!("and {} more", more + 1));
+        over.into_iter().chain(left_out).chain(more).collect()
+    }
+
+    async fn browse(&self, operation: Operation) -> Result<String, String> {
+        self.browser.perform(operation).await
+    }
+
+    async fn fetch_page(&self, url: &str) -> Result<String, String> {
+        self.confinement.proxy.fetch_page(url).await
+    }
+
+    async fn start_service(&self, service: &Service) -> Result<String, String> {
+        let started = self.services.start(service).await?;
+        if started.is_new {
+            self.recorder.record(jern_evidence::Event::ServiceStarted {
+                name: service.to_string(),
+                runs: started.runs,
+            });
+        }
+        Ok(started.reply)
+    }
+
+    async fn read_github(&self, _: GitHubRead) -> Result<String, String> {
+        Err("this attempt is not connected to a GitHub repository".to_owned())
+    }
+
+    async fn ask_human(&self, question: &str) -> Result<String, String> {
+        self.recorder.record(jern_evidence::Event::Question { question: question.to_owned(), answer: None });
+        Ok("Nobody can answer now. The question is kept for the reviewer; go on with your best judgement, and say what you assumed.".to_owned())
+    }
+}
