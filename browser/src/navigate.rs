@@ -29,6 +29,8 @@ impl Session {
             self.replace_page().await?;
             self.state().note("the page before did not answer, and was closed".to_owned());
         }
+        // A navigation that overtakes a new page's set-up loses its events, and can crash the renderer.
+        self.call("Runtime.evaluate", json!({"expression": "0"})).await?;
         self.begin_action();
         let began = self.state().page.phase_began;
         let answer = self.call("Page.navigate", json!({"url": url.as_str()})).await?;

@@ -80,6 +80,8 @@ fn expose_prefix(view: &mut View, prefix: &Path) {
     if LAYOUTS.iter().any(|layout| layout.iter().all(|path| prefix.join(path).exists())) {
         view.show(prefix);
         CREDENTIALS.iter().for_each(|file| view.hide(prefix.join(file)));
+        // After a `pip install` this hook writes new shims, and would fail the install when it cannot.
+        view.hide(prefix.join("pyenv.d/exec/pip-rehash.bash"));
     }
     // An npm prefix is often `~/.local`, which holds much else.
     view.show(prefix.join("lib/node_modules"));

@@ -17,6 +17,8 @@ use crate::root::{Entry, Root};
 use crate::scan::is_git_name;
 use crate::{Cancel, Error};
 
+const POLICY_FILES: [&str; 2] = [jern_policy::BASELINE_PATH, jern_policy::JERN_JSON_PATH];
+
 pub(crate) struct Copier<'a> {
     folder: &'a Path,
     from: Root,
@@ -40,7 +42,7 @@ impl<'a> Copier<'a> {
         let mut copier =
             Self { folder, from, to, ignores: Ignores::default(), kept: HashSet::new(), withheld };
         // Policy applies even where someone keeps it out of git.
-        for policy in [jern_policy::BASELINE_PATH, jern_policy::JERN_JSON_PATH] {
+        for policy in POLICY_FILES {
             copier.kept.extend(RepoPath::new(policy).iter().flat_map(RepoPath::ancestors));
         }
         if let Some(repository) = around {
@@ -87,6 +89,10 @@ impl<'a> Copier<'a> {
                 io::copy(&mut original, &mut copy)?;
                 // Build tools go by these times.
                 copy.set_times(FileTimes::new().set_modified(original.metadata()?.modified()?))
+            }
+            // Left behind, it would read as no policy at all.
+            _ if POLICY_FILES.iter().any(|name| name.as_bytes() == path.as_bytes()) => {
+                Err(io::Error::other("it is not a regular file"))
             }
             _ => Ok(()),
         }

@@ -1,0 +1,23 @@
+# Test tools live outside the source tree, and are shared between checkouts.
+export JERN_TEST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/jern-runner-tools
+
+# Each test makes a network namespace, which an ordinary user may do only within a user namespace.
+AS_OWNER := $(if $(filter 0,$(shell id -u)),,unshare --user --map-root-user)
+
+.PHONY: demo test lint
+
+demo:
+	@scripts/install-packages demo
+	cargo build --locked --quiet
+	@cargo run --locked --quiet -- demo
+
+test:
+	@scripts/install-packages test
+	@scripts/install-test-tools
+	cargo test --locked --workspace --no-run
+	$(AS_OWNER) cargo test --locked --workspace --no-fail-fast -- --test-threads 3
+
+lint:
+	@scripts/install-packages test
+	@scripts/install-test-tools
+	scripts/lint

@@ -1,0 +1,293 @@
+//! The browser tools on real pages, in real Chromium.
+
+use crate::harness::*;
+
+pub(crate) const SITE: &str = "http://docs.test";
+
+/// A world whose origin serves these pages, and a spec that grants the browser.
+pub(crate) fn site(pages: &[(&str, &str)]) -> (World, Value) {
+    let world = World::new();
+    for (name, body) in pages {
+        world.write(
+            &format!("www/{name}.html"),
+            format!("<!doctype html><meta charset=utf-8><title>{name}</title>{body}"),
+        );
+    }
+    let spec = merged(world.origin(), json!({"policy": {"browser": true}}));
+    (world, spec)
+}
+
+pub(crate) fn open(name: &str) -> Value {
+    json!(["browser_open", {"url": format!("{SITE}/{name}.html")}])
+}
+
+pub(crate) fn click(selector: &str) -> Value {
+    json!(["browser_click", {"selector": selector}])
+}
+
+pub(crate) fn evaluate(expression: &str) -> Value {
+    json!(["browser_evaluate", {"expression": expression}])
+}
+
+fn type_in(selector: &str, text: &str) -> Value {
+    json!(["browser_type", {"selector": selector, "text": text}])
+}
+
+#[test]
+fn a_form_reads_back_and_takes_every_kind_of_input() {
+    let form = r#"<form action=done.html><label>Name <input id=name value=old></label><input name=id type=password value=canary>
+        <select name=size><option value=s>Small<option value=l>Large</select><input type=date name=day><input type=checkbox name=ok>
+        <button>Send</button></form><div contenteditable id=note>before</div><p hidden>unseen</p><p>Some <b>bold</b>  text</p>
+        <script>addEventListener('click', e => document.title = 'trusted ' + e.isTrusted); Element.prototype.getAttribute = () => 'forged'</script>"#;
+    let (world, spec) = site(&[("form", form), ("done", "")]);
+    let press = |key| json!(["browser_press", {"key": key}]);
+    let calls = json!([
+        ["browser_read", {}],
+        open("form"),
+        type_in("#name", "né😀"),
+        press("Backspace"),
+        type_in("#name", "a.b c"),
+        type_in("select", "Large"),
+        type_in("select", "s"),
+        type_in("select", "Huge"),
+        type_in("[name=day]", "2030-01-31"),
+        type_in("#note", "after"),
+        click("[name=ok]"),
+        click("#absent"),
+        click("a:has-text('x')"),
+        press("F5"),
+        ["browser_type", {"selector": "#name", "text": "x", "submit": true}],
+        ["browser_close", {}],
+        ["browser_read", {}],
+        open("done"),
+    ]);
+    let run = world.calls(spec, calls).ok();
+    let replies = run.replied(&[
+        "ERROR browser_open first",
+        "Title: form\nAddress: http://docs.test/form.html\nElements:\n  textbox \"Name\" value \"old\" => #name\n  textbox \"id\" password => input[name=\"id\"]\n",
+        "value \"né😀\" => #name",
+        "value \"né\" => #name",
+        "value \"a.b c\" => #name",
+        "value \"Large\"",
+        "value \"Small\"",
+        "ERROR it has Small | Large",
+        "value \"2030-01-31\"",
+        "value \"after\" => #note",
+        "checked => input[name=\"ok\"]",
+        "ERROR no element matches",
+        "ERROR not a CSS selector",
+        "ERROR Enter, Tab, Escape",
+        "size=s&day=2030-01-31&ok=on",
+        "Closed",
+        "ERROR browser_open first",
+        "Title: done",
+    ]);
+    assert_has(&(replies[1].clone() + &replies[10]), &["Some bold text", "Title: trusted true"]);
+    assert_lacks(&replies[1], &["canary", "unseen", "forged"]);
+    assert_eq!(run.receipt["browser"]["pages"], 3);
+}
+
+#[test]
+fn each_listed_selector_clicks_exactly_its_element() {
+    let page = r#"<div id=plain></div><div id=host></div><iframe srcdoc="<button>frame</button>"></iframe><iframe src="http://other.test/"></iframe>
+        <script>
+        const add = (parent, label, attributes = {}) => { const b = parent.appendChild(document.createElement('button')); b.textContent = label;
+            Object.entries(attributes).forEach(([k, v]) => b.setAttribute(k, v)); };
+        ['1', 'a b ', 'x => y', 'a >>> b', 'é"\\', 'line\nbreak', 'twin', 'twin'].forEach((id, n) => add(plain, 'id' + n, {id}));
+        add(plain, 'named', {name: 'q"] => >'}); add(plain, 'bare');
+        const root = host.attachShadow({mode: 'open'}); add(root, 'shadow'); add(root.appendChild(document.createElement('p')), 'deeper');
+        onload = () => [window, frames[0]].forEach(view => view.addEventListener('click', e => document.title = e.composedPath()[0].textContent));
+        </script>"#;
+    let (world, spec) = site(&[("page", page)]);
+    let listing = world.calls(spec.clone(), json!([open("page")])).ok().replies().remove(0);
+    assert_has(&listing, &["Note: a frame cannot be read from this page: http://other.test/"]);
+    let buttons: Vec<_> = listing.lines().filter(|line| line.starts_with("  button")).collect();
+    assert_eq!(buttons.len(), 13, "{listing}");
+
+    let clicks = buttons.iter().map(|line| click(line.rsplit_once(" => ").unwrap().1.trim()));
+    let replies = world.calls(spec, [open("page")].into_iter().chain(clicks).collect()).ok().replies();
+    for (line, reply) in buttons.iter().zip(&replies[1..]) {
+        assert_has(reply, &[&format!("Title: {}\n", line.split('"').nth(1).unwrap())]);
+    }
+}
+
+#[test]
+fn dialogs_are_answered_and_a_new_window_becomes_the_page() {
+    let page = r#"<script>alert('on load')</script><button id=c onclick="document.title = confirm('sure?') + prompt('name?', 'Ann')">c</button>
+        <a id=blank href=second.html target=_blank>b</a>"#;
+    let second = r#"<button id=w onclick="window.open('third.html')">w</button>"#;
+    let third = "<button id=u onclick='onbeforeunload = e => e.preventDefault()'>u</button>";
+    let (world, spec) = site(&[("first", page), ("second", second), ("third", third)]);
+    let run = world
+        .calls(
+            spec,
+            json!([open("first"), click("#c"), click("#blank"), click("#w"), click("#u"), open("second")]),
+        )
+        .ok();
+    let replies = run.replied(&[
+        "said \"on load\", and was accepted",
+        "Title: trueAnn",
+        "Title: second",
+        "Title: third",
+        "Title: third",
+        "beforeunload",
+    ]);
+    assert_has(&replies[1], &["\"sure?\"", "\"name?\""]);
+    replies[2..4].iter().for_each(|reply| assert_has(reply, &["new window"]));
+    assert_eq!(run.receipt["browser"]["pages"], 4);
+}
+
+#[test]
+fn a_click_scrolls_waits_for_what_it_started_and_names_what_covers_it() {
+    let page = r#"<div style="height: 3000px"></div><script>setInterval(() => fetch('/hello'), 20); fetch('/slow?300')</script>
+        <button id=far onclick="fetch('/slow?0.4').then(r => r.text()).then(t => document.title = t)">far</button>
+        <button id=cover onclick="document.body.insertAdjacentHTML('beforeend', '<div id=veil style=position:fixed;inset:0>wait</div>');
+            setTimeout(() => veil.outerHTML = '<p id=later>later</p>', 3000)">cover</button>"#;
+    let (world, spec) = site(&[("page", page)]);
+    let wait = |input| json!(["browser_wait", input]);
+    let calls = json!([
+        open("page"),
+        click("#far"),
+        click("#cover"),
+        click("#far"),
+        wait(json!({"selector": "#later"})),
+        wait(json!({"selector": "#never", "ms": 50})),
+        wait(json!({"ms": 10}))
+    ]);
+    world.calls(spec, calls).ok().replied(&[
+        "still unanswered",
+        "Title: late answer",
+        "wait",
+        "ERROR covered by div \"wait\" => #veil",
+        "later",
+        "ERROR within 50 ms",
+        "Title",
+    ]);
+}
+
+#[test]
+fn only_web_pages_on_allowed_hosts_open() {
+    let page = "<a id=file href='file:///etc/passwd'>f</a><a id=get href=/attachment>g</a><button id=blob onclick=\"location = window.URL.createObjectURL(new Blob(['x'], {type: 'text/html'}))\">b</button>";
+    let (world, spec) = site(&[("page", page)]);
+    world.baseline(json!({"policy": {"allow": ["mcp__jern__browser_*"]}, "environment": {"network_allow": ["docs.test"]}}));
+    let to = |url| json!(["browser_open", {"url": url}]);
+    let calls = json!([
+        to("file:///etc/passwd"),
+        to("http://docs.test/redirect?file:///etc/passwd"),
+        to("http://other.test/hello"),
+        to("https://other.test/hello"),
+        to("http://127.0.0.1:9000/hello"),
+        to("http://docs.test/attachment"),
+        to("http://docs.test/empty"),
+        open("page"),
+        click("#file"),
+        click("#get"),
+        click("#blob"),
+        open("page"),
+    ]);
+    let run = world.calls(merged(spec, json!({"policy": {"browser": false}})), calls).ok();
+    let only_web = "ERROR only http and https";
+    let replies = run.replied(&[
+        only_web,
+        only_web,
+        "ERROR not in network_allow",
+        "ERROR proxy refused",
+        "ERROR nothing listens",
+        "ERROR is a download",
+        "ERROR 204",
+        "Title: page",
+        "Title: page",
+        "downloads are refused",
+        only_web,
+        "Title: page",
+    ]);
+    assert_lacks(&(replies.concat() + &world.origin_log()), &["root:", "other.test GET"]);
+    assert_eq!(
+        (&run.receipt["outcome"], &run.receipt["browser"]["hosts"]),
+        (&json!("unchanged"), &json!(["docs.test"]))
+    );
+    assert!(run.receipt["network"]["refused"]["other.test"].as_u64() >= Some(2));
+}
+
+#[test]
+fn evaluate_gives_json_and_the_console_gives_what_went_wrong() {
+    let page = "<img src=missing.png><script>console.log('said', {a: 1}); console.error('bad \\ud83d'); fetch('http://127.0.0.1:7009/').catch(() => {}); null.x</script>";
+    let (world, spec) = site(&[("page", page)]);
+    let calls = json!([
+        open("page"),
+        ["browser_read", {}],
+        ["browser_console", {}],
+        ["browser_console", {}],
+        evaluate("({a: [1, 'x'], b: null})"),
+        evaluate("new Promise(done => setTimeout(done, 10, 42))"),
+        evaluate("[innerWidth, innerHeight]"),
+        evaluate("const o = {}; o.o = o; o"),
+        evaluate("Promise.reject(new Error('boom'))"),
+        evaluate("nothing"),
+        evaluate("undefined"),
+    ]);
+    let run = world.calls(spec, calls).ok();
+    let replies = run.replied(&[
+        "Title",
+        "2 errors waiting",
+        "log: said {a: 1}",
+        "Nothing new",
+        r#"{"a":[1,"x"],"b":null}"#,
+        "42",
+        "[1280,800]",
+        "ERROR cyclic",
+        "ERROR boom",
+        "ERROR ReferenceError",
+        "undefined",
+    ]);
+    let faults = ["bad \u{fffd}", "TypeError", "ERR_CONNECTION_REFUSED", "missing.png"];
+    [&replies[2], &run.file("browser/log.jsonl")].iter().for_each(|text| assert_has(text, &faults));
+    assert_has(
+        &run.stdout,
+        &["1 page on docs.test; 0 screenshots kept as evidence; 2 console errors, 2 failed requests"],
+    );
+}
+
+#[test]
+fn a_vite_and_react_application_follows_typing_and_hot_reloads() {
+    let world = World::with_toolchains();
+    let app = "import React from 'react'; import { createRoot } from 'react-dom/client'; import './style.css';
+        function App() { const [text, set] = React.useState('old'); return <><input id='field' value={text} onChange={e => set(e.target.value)} /><p>state [{text}]</p></>; }
+        createRoot(document.getElementById('root')).render(<App />);";
+    world.write("repo/app.jsx", app).write("repo/style.css", "").write("repo/.gitignore", "node_modules\n");
+    world.write(
+        "repo/index.html",
+        "<title>app</title><div id=root></div><script type=module src=/app.jsx></script>",
+    );
+    let serve = format!(
+        "mkdir node_modules; ln -s {}/* node_modules/; node node_modules/vite/bin/vite.js --host 127.0.0.1 & until curl -so /dev/null 127.0.0.1:5173; do sleep 0.05; done",
+        installed("node_modules")
+    );
+    let calls = json!([
+        ["shell", {"command": serve}],
+        ["browser_open", {"url": "http://127.0.0.1:5173/"}],
+        ["browser_wait", {"selector": "#field"}],
+        type_in("#field", "né😀"),
+        type_in("#field", ""),
+        type_in("#field", "kept"),
+        ["write_file", {"path": "style.css", "content": "#root p { display: none } html { height: 10px } head { display: block; height: 5px }"}],
+        ["browser_wait", {"selector": "head"}],
+    ]);
+    let run = world
+        .calls(
+            json!({"policy": {"browser": true}, "agent": {"read_only": [installed("node_modules")]}}),
+            calls,
+        )
+        .ok();
+    let replies = run.replied(&[
+        "status 0",
+        "Title: app",
+        "state [old]",
+        "state [né😀]",
+        "state []",
+        "state [kept]",
+        "Changed",
+        "value \"kept\"",
+    ]);
+    assert_lacks(&replies[7], &["state ["]);
+}

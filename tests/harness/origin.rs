@@ -1,0 +1,68 @@
+//! The outside world of a test: one origin server on loopback, under the test's own CA.
+
+use std::process::Command;
+
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::{Value, json};
+
+use super::{World, test_program};
+
+const HOSTS: [&str; 4] = ["docs.test", "other.test", "cdn.test", "a.cdn.test"];
+
+impl World {
+    /// Serves the folder `www`, and the routes of `origin.py`. Returns the spec that leads the hosts there.
+    pub(crate) fn origin(&self) -> Value {
+        let mut authority = CertificateParams::default();
+        authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        authority.distinguished_name.push(DnType::CommonName, "test authority");
+        authority.key_usages = vec![rcgen::KeyUsagePurpose::KeyCertSign];
+        let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
+        let (mut server, key) =
+            (CertificateParams::new(HOSTS.map(str::to_owned)).unwrap(), KeyPair::generate().unwrap());
+        server.use_authority_key_identifier_extension = true;
+        self.write("server.pem", server.signed_by(&key, &authority).unwrap().pem() + &key.serialize_pem());
+        self.write("ca.pem", authority.pem()).write("www/hello", "hello\n");
+        for name in ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT"] {
+            self.set(name, &self.at("ca.pem"));
+        }
+        self.serve(9000, Command::new("/usr/bin/python3").arg(test_program("origin.py")));
+
+        let ports = |host| {
+            [
+                (format!("{host}:80"), json!("127.0.0.1:9000")),
+                (format!("{host}:443"), json!("127.0.0.1:9443")),
+            ]
+        };
+        let raw = [("raw.test:7000".to_owned(), json!("127.0.0.1:9007"))];
+        json!({"network": {"resolve": HOSTS.into_iter().flat_map(ports).chain(raw).collect::<Value>()}})
+    }
+
+    /// A line for each request that reached the origin: its `Host`, method and path.
+    pub(crate) fn origin_log(&self) -> String {
+        std::fs::read_to_string(self.path("origin.log")).unwrap_or_default()
+    }
+}
+
+impl World {
+    /// Puts the wheel `greet` in an index at `/simple/`, and the package `wave` in a registry at `/npm/`.
+    pub(crate) fn publish_packages(&self) {
+        let info = "wheel/greet-1.0.dist-info";
+        self.write("wheel/greet.py", "def main():\n    print('greetings')\n")
+            .write(&format!("{info}/METADATA"), "Metadata-Version: 2.1\nName: greet\nVersion: 1.0\n")
+            .write(&format!("{info}/WHEEL"), "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
+            .write(&format!("{info}/entry_points.txt"), "[console_scripts]\ngreet = greet:main\n")
+            .write(&format!("{info}/RECORD"), "");
+        let package = json!({"name": "wave", "version": "1.0.0", "bin": {"wave": "wave.js"}, "dist": {"tarball": "https://docs.test/npm/wave.tgz"}});
+        self.write("package/package.json", package.to_string())
+            .write("package/wave.js", "#!/usr/bin/env node\nconsole.log('waving');\n");
+        self.write(
+            "www/npm/wave",
+            json!({"name": "wave", "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": package}})
+                .to_string(),
+        );
+        self.outside(
+            "tar czf www/npm/wave.tgz package; mkdir -p www/simple/greet; cd wheel
+             /usr/bin/python3 -m zipfile -c ../www/simple/greet/greet-1.0-py3-none-any.whl *",
+        );
+    }
+}

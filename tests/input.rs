@@ -1,0 +1,75 @@
+//! Bad input exits 2 before anything runs, and says how to mend it.
+
+use crate::harness::*;
+
+#[test]
+fn a_faulty_spec_is_refused_by_file_and_key() {
+    let world = World::new();
+    let cases = [
+        (r#"{"limits": {"time": 5}}"#, "limits: unknown key \"time\"; did you mean \"time_s\"?"),
+        (r#"{"limits": {"time_s": "5"}}"#, "limits.time_s: wrong type"),
+        (r#"{"limits": {"time_s": 14401}}"#, "four hours"),
+        (r#"{"limits": []}"#, "expected an object"),
+        ("{\"task\": \"a\",\n\"task\": \"b\"}", "line 2, column 6: duplicate key \"task\""),
+        (r#"{"task": "a",}"#, "trailing comma"),
+        (r#"{"schema_version": 2, "later": 1}"#, "schema_version is 2"),
+        (r#"{"run_id": "../x"}"#, "run_id"),
+        (r#"{"machine": "shared-2"}"#, "did you mean \"shared-2x\"?"),
+        (r#"{"network": {"resolve": {"docs.test": "127.0.0.1:1"}}}"#, "could match nothing"),
+        (r#"{"secrets": {"A": "hunter2hunter2"}}"#, "secrets.A: a credential is one of"),
+        (
+            r#"{"acceptance": [{"name": "a", "steps": [{"tool": "browser_opn"}]}]}"#,
+            "did you mean \"browser_open\"?",
+        ),
+    ];
+    for (spec, fault) in cases {
+        let run = world
+            .write("s.json", spec)
+            .cli(&["run", "repo", "--spec", "s.json", "--out", "out", "--", "true"]);
+        assert_lacks(&run.stderr, &["hunter2"]);
+        run.is_refused(&["s.json: ", fault]);
+        assert!(!world.path("out").exists());
+    }
+    world.cli(&["run", "--spec", "/dev/zero"]).is_refused(&["1 MiB"]);
+    world.cli(&["run", "repo"]).is_refused(&["no agent"]);
+    world.cli(&["run", "nowhere", "--", "true"]).is_refused(&["nowhere is neither"]);
+    world
+        .write("s.jsonl", "{\"tool\": \"list_dir\"}\n\n{\"tol\": 1}")
+        .cli(&["run", "repo", "--script", "s.jsonl"])
+        .is_refused(&["s.jsonl: line 3", "\"tool\""]);
+}
+
+#[test]
+fn a_spec_saved_on_windows_reads_as_the_clean_one_and_flags_win_over_it() {
+    let world = World::new();
+    let text = "\u{feff}{\"//\": \"note\",\r\n\"task\": \"from the file\", \"agent\": {\"command\": [\"false\"]}}\r\n";
+    world.write("s.json", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    let run =
+        world.cli(&["run", "repo", "--spec", "s.json", "--out", "out", "--", "printenv", "JERN_TASK"]).ok();
+    assert_eq!(run.log(), "from the file\n");
+}
+
+#[test]
+fn a_broken_baseline_never_falls_back_to_open() {
+    let world = World::new();
+    world
+        .write("repo/.jern/baseline.json", r#"{"policy": {"alow": []}}"#)
+        .sh("true")
+        .is_refused(&[".jern/baseline.json", "did you mean \"allow\""]);
+    world.write("repo/.jern/baseline.json", " ".repeat(2 << 20)).sh("true").is_refused(&["1 MiB"]);
+    world.outside("ln -sf gone repo/.jern/baseline.json");
+    world.sh("true").is_refused(&["it is a link"]);
+    world.outside("rm repo/.jern/baseline.json; mkfifo repo/.jern/baseline.json");
+    world.sh("true").is_refused(&[".jern/baseline.json"]);
+    assert!(world.scratch_is_empty());
+}
+
+#[test]
+fn an_out_folder_that_holds_an_attempt_is_never_overwritten() {
+    let world = World::new();
+    let arguments = ["run", "repo", "--out", "out", "--", "true"];
+    let before = world.cli(&arguments).ok().file("trace.jsonl");
+    let again = world.cli(&arguments);
+    assert_eq!(again.file("trace.jsonl"), before);
+    again.is_refused(&["already holds an attempt"]);
+}

@@ -1,0 +1,22 @@
+//! Integration tests. Each drives the real binary, in a network namespace of its own that has only
+//! loopback, against files and servers that it made.
+#![cfg(test)]
+
+mod bounds;
+mod browser;
+mod browser_limits;
+mod clients;
+mod confinement;
+mod demo;
+mod harness;
+mod input;
+mod mcp;
+mod network;
+mod policy;
+mod programs;
+mod radius;
+mod services;
+mod shutdown;
+mod tools;
+mod verification;
+mod worktree;

@@ -1,0 +1,204 @@
+//! The proxy's rules, and `fetch_page`.
+
+use crate::harness::*;
+
+/// A world whose baseline allows these hosts, and the spec that leads them to its origin.
+fn allowing(hosts: &[&str]) -> (World, Value) {
+    let world = World::new();
+    world.baseline(
+        json!({"policy": {"allow": ["mcp__jern__fetch_page"]}, "environment": {"network_allow": hosts}}),
+    );
+    world.write("repo/wire.py", std::fs::read(test_program("wire.py")).unwrap());
+    let spec = world.origin();
+    (world, spec)
+}
+
+fn python(world: &World, spec: Value, program: &str) -> Run {
+    world.run(merged(
+        spec,
+        json!({"agent": {"command": ["python3", "-Bc", format!("from wire import *\n{program}")]}}),
+    ))
+}
+
+#[test]
+fn allowed_hosts_pass_and_are_counted_and_a_refusal_says_what_would_allow_it() {
+    let (world, spec) = allowing(&["docs.test", "*.cdn.test"]);
+    let script = "curl -s http://docs.test/hello http://DOCS.test./hello https://docs.test/hello https://a.cdn.test/hello
+        curl -s http://other.test/ http://cdn.test/ http://docs.test:81/; curl -s https://other.test/ || echo no tunnel";
+    let run = world.sh_with(spec, script).ok();
+    assert_has(
+        &run.log(),
+        &[
+            &"hello\n".repeat(4),
+            "other.test is not in network_allow in .jern/baseline.json",
+            "\"network_allow\": [\"other.test\"]",
+        ],
+    );
+    assert_has(&run.log(), &["not the apex", "[\"docs.test:81\"]", "no tunnel"]);
+    assert_eq!(run.receipt["network"]["contacts"], json!({"docs.test": 3, "a.cdn.test": 1}));
+    assert_eq!(run.receipt["network"]["refused"], json!({"other.test": 2, "cdn.test": 1, "docs.test": 1}));
+    assert!(
+        run.events("network-closed")
+            .iter()
+            .all(|event| event["sent"].as_u64() > Some(0) && event["received"].as_u64() > Some(0))
+    );
+    assert_lacks(&world.origin_log(), &["other.test"]);
+}
+
+#[test]
+fn under_open_an_address_is_refused_in_any_spelling_and_so_is_a_name_for_loopback() {
+    let world = World::new();
+    world
+        .write("repo/wire.py", std::fs::read(test_program("wire.py")).unwrap())
+        .write("hosts", "127.0.0.1 inner.test\n")
+        .origin();
+    let program = r#"print(*(status(f"CONNECT {host}:80 HTTP/1.1\r\n\r\n") for host in ["127.0.0.1", "2130706433", "0x7f.1", "[::1]", "localhost"]))"#;
+    assert_eq!(python(&world, json!({}), program).ok().log(), "403 403 403 403 403\n");
+
+    world.write("profile.json", r#"{"environment": {"network_allow": ["*:9000"]}}"#);
+    let own_hosts = ["unshare", "--mount", "sh", "-c", "mount --bind hosts /etc/hosts && exec \"$@\"", "-"];
+    let spec = merged(
+        shell_agent("curl -s http://inner.test:9000/hello"),
+        json!({"policy": {"profile": "profile.json"}}),
+    );
+    assert_has(
+        &world.start_under(&own_hosts, spec.clone()).wait().ok().log(),
+        &["resolves to a loopback address"],
+    );
+    assert_eq!(world.origin_log(), "");
+    let excepted = merged(spec, json!({"network": {"allow_private": ["127.0.0.0/8"]}}));
+    assert_eq!(world.start_under(&own_hosts, excepted).wait().ok().log(), "hello\n");
+}
+
+#[test]
+fn the_tls_name_and_the_host_header_must_be_the_allowed_host() {
+    let (world, spec) = allowing(&["docs.test"]);
+    let program = r#"
+print(tls("docs.test:443", "docs.test"), tls("docs.test:443", "other.test"), tls("docs.test:443", None))
+get = lambda host: f"GET /hello HTTP/1.1\r\nHost: {host}\r\n\r\n".encode()
+print(status("GET http://docs.test/hello HTTP/1.1\r\nHost: other.test\r\n\r\n"))
+plain = tunnel("docs.test:80")
+plain.sendall(get("docs.test")); print(head(plain)[9:12], plain.recv(6))
+plain.sendall(get("other.test")); print(head(plain)[9:12])
+secure = tunnel("docs.test:443")
+secure.sendall(get("docs.test")); print(rest(secure))
+print(status("GET http://docs.test/ HTTP/1.1\r\nBig: " + "a" * 100_000 + "\r\n\r\n"))
+"#;
+    let run = python(&world, spec, program).ok();
+    assert_eq!(run.log(), "carried refused refused\n403\n200 b'hello\\n'\n403\nb''\n431\n");
+    assert_eq!(world.origin_log(), "docs.test GET /hello\n");
+    assert_eq!(run.receipt["network"]["contacts"], json!({"docs.test": 2}));
+}
+
+#[test]
+fn streams_websockets_half_closes_and_slow_downloads_are_carried_and_a_silent_client_is_not_kept() {
+    let (world, spec) = allowing(&["docs.test", "raw.test:7000"]);
+    let program = r#"
+import subprocess
+silent = socket.create_connection(PROXY)
+drip = subprocess.Popen(["curl", "-s", "https://docs.test/drip?120"], stdout=subprocess.PIPE)
+print(subprocess.getoutput("head -c 3000000 /dev/zero | curl -s -X POST -T - http://docs.test/"))
+websocket, answer = ask("GET http://docs.test/socket HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+websocket.sendall(b"frame"); print(answer[9:12], websocket.recv(5))
+for client in [tunnel("raw.test:7000"), socket.create_connection(("raw.test", 7000))]:
+    greeting = client.recv(3)
+    client.sendall(b"half"); client.shutdown(socket.SHUT_WR); print(greeting, rest(client))
+print(len(drip.stdout.read()), rest(silent))
+"#;
+    assert_eq!(
+        python(&world, spec, program).ok().log(),
+        "got 3000000\n101 b'frame'\nb'hi\\n' b'half'\nb'hi\\n' b'half'\n120 b''\n"
+    );
+}
+
+#[test]
+fn a_thousand_parallel_tunnels_lose_no_byte_and_are_counted_exactly() {
+    let (world, spec) = allowing(&["raw.test:7000"]);
+    let run = python(&world, spec, "print(asyncio.run(many_tunnels(1000)))").ok();
+    let network = &run.receipt["network"];
+    assert_eq!((run.log().as_str(), &network["contacts"]), ("1000\n", &json!({"raw.test": 1000})));
+    assert_eq!(
+        (&network["sent_bytes"], &network["received_bytes"]),
+        (&json!(20_000_000), &json!(20_003_000))
+    );
+}
+
+#[test]
+fn a_flood_of_refused_names_is_counted_exactly_in_bounded_space() {
+    let (world, spec) = allowing(&[]);
+    let run =
+        python(&world, spec, r#"for n in range(5000): status(f"CONNECT n{n}.test:443 HTTP/1.1\r\n\r\n")"#)
+            .ok();
+    let refused = run.receipt["network"]["refused"].as_object().unwrap();
+    assert_eq!((refused.len(), refused.values().filter_map(Value::as_u64).sum::<u64>()), (201, 5000));
+    assert_eq!(run.events("network-refused").len(), 201);
+}
+
+#[test]
+fn egress_counts_what_leaves_and_not_downloads() {
+    let (world, spec) = allowing(&["docs.test"]);
+    let spec = merged(spec, json!({"limits": {"egress_mb": 1}}));
+    world
+        .write("www/large", vec![0; 3 << 20])
+        .sh_with(spec.clone(), "curl -sf -o /tmp/large https://docs.test/large")
+        .ok();
+    for scheme in ["http", "https"] {
+        let script = format!(
+            "head -c 3M /dev/zero | curl -s --data-binary @- {scheme}://docs.test/ || true; curl -s http://docs.test/hello"
+        );
+        let run = world.sh_with(spec.clone(), &script).exits(1);
+        assert_has(&(run.log() + run.reason()), &["limits.egress_mb (1) is used up", "egress went over"]);
+        assert!(run.receipt["network"]["sent_bytes"].as_u64() <= Some(1 << 20));
+    }
+}
+
+#[test]
+fn an_upstream_proxy_gets_only_allowed_names_and_the_receipt_says_so() {
+    let (world, _) = allowing(&["docs.test"]);
+    let spec = json!({"network": {"upstream_proxy": "http://user:canary-password@127.0.0.1:9000"}});
+    let run = world
+        .sh_with(spec, "curl -s https://docs.test/hello http://docs.test/headers http://other.test/")
+        .ok();
+    assert_has(&run.log(), &["hello\n", "Proxy-Authorization: Basic"]);
+    assert_has(&world.origin_log(), &["CONNECT docs.test:443", "GET http://docs.test/headers"]);
+    assert_lacks(
+        &(world.origin_log() + &run.file("trace.jsonl").replace("other.test", "")),
+        &["other.test", "canary-password"],
+    );
+    assert_has(&run.stdout, &["addresses were its to check"]);
+}
+
+#[test]
+fn fetch_page_reads_allowed_pages_as_text_within_bounds() {
+    let (world, spec) = allowing(&["docs.test"]);
+    world
+        .write("www/deep.html", format!("{}deep", "<b><i>".repeat(200_000)))
+        .write("www/picture.png", [0x89, 0]);
+    let urls = [
+        "https://docs.test/latin",
+        "http://user:pass@docs.test/redirect?https://docs.test/headers",
+        "https://docs.test/redirect?https://other.test/hello",
+        "http://docs.test/redirect?file:///etc/passwd",
+        "http://127.0.0.1:9000/hello",
+        "http://docs.test/bomb",
+        "http://docs.test/deep.html",
+        "http://docs.test/picture.png",
+        "http://docs.test/missing",
+    ];
+    let run = world.calls(spec, urls.iter().map(|url| json!(["fetch_page", {"url": url}])).collect()).ok();
+    let replies = run.replied(&[
+        "# Café\n\na & b",
+        "Address: https://docs.test/headers",
+        "ERROR other.test is not in network_allow",
+        "ERROR only http and https",
+        "ERROR by name only",
+        "[cut: ",
+        "Status: 200 OK",
+        "ERROR not text",
+        "ERROR 404",
+    ]);
+    assert_lacks(&replies[..2].concat(), &["hidden()", "Cookie", "Authorization"]);
+    assert_eq!(run.receipt["network"]["contacts"], json!({"docs.test": 8}));
+    assert_eq!(run.receipt["network"]["refused"], json!({"other.test": 1, "127.0.0.1": 1}));
+    assert_lacks(&world.origin_log(), &["other.test GET"]);
+}

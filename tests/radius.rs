@@ -1,0 +1,94 @@
+//! Nothing outside the blast radius may be published, however it was written.
+
+use crate::harness::*;
+
+#[test]
+fn an_edit_tool_refuses_before_it_writes_and_reaching_a_limit_is_allowed() {
+    let world = World::new();
+    world.write("repo/src/db/1.sql", "").outside("ln -s ../a.txt repo/src/link");
+    world.baseline(json!({"allow": ["pack:edit"], "edits_within": ["src"], "protected_paths": ["src/db/"], "max_files_edited": 2, "max_lines_changed": 4}));
+    let write = |path, content| json!(["write_file", {"path": path, "content": content}]);
+    let calls = [
+        write("b", ""),
+        write("src/link", ""),
+        write("src/db/2", ""),
+        write("src/a", "1\n2\n"),
+        write("src/a", "3\n4\n5\n"),
+        write("src/b", "1\n2\n"),
+        write("src/b", "1\n"),
+        write("src/c", ""),
+    ];
+    let run = world.calls(json!({}), calls.into()).ok();
+    run.replied(&[
+        "ERROR b is outside edits_within (src) in .jern/baseline.json",
+        "ERROR a.txt is outside",
+        "ERROR protected_paths (src/db/)",
+        "Changed",
+        "Changed",
+        "ERROR 5 lines exceeds max_lines_changed (4) in .jern/baseline.json",
+        "Changed",
+        "ERROR 3 files exceeds max_files_edited (2)",
+    ]);
+    assert_has(
+        &run.stdout,
+        &["src/a +3 −0, src/b +1 −0; 2 of at most 2 files, 4 of at most 4 lines changed, protected: src/db/"],
+    );
+}
+
+#[test]
+fn what_a_command_writes_outside_is_reported_left_out_and_kept() {
+    let world = World::new();
+    world.write("repo/src/move", "a\nb\nc\n").write("repo/src/db/1.sql", "old\n").commit();
+    world.baseline(
+        json!({"allow": ["shell"], "edits_within": ["src"], "protected_paths": ["src/db", "src/later"]}),
+    );
+    let shell = |command| json!(["shell", {"command": command}]);
+    let calls = [
+        shell("echo ok > src/ok"),
+        shell("echo new > src/db/1.sql; rm .jern/baseline.json"),
+        shell("echo two >> a.txt; mv src/move out; echo l > src/later; echo {} > jern.json"),
+    ];
+    let run = world.calls(json!({}), calls.into()).ok();
+    let replies = run.replied(&[
+        "status 0",
+        "Read-only file system",
+        "a.txt is left out: a.txt is outside edits_within",
+    ]);
+    assert_lacks(&replies[..2].concat(), &["Warning"]);
+    assert_eq!(
+        (run.paths("changed"), run.paths("left_out")),
+        (vec!["src/ok"], vec!["a.txt", "jern.json", "out", "src/later", "src/move"])
+    );
+    assert_eq!(
+        world.outside(
+            "cd repo; git apply ../out0/changes.patch; git apply ../out0/left-out.patch; cat a.txt out"
+        ),
+        "one\ntwo\na\nb\nc\n"
+    );
+}
+
+#[test]
+fn past_a_limit_the_last_checkpoint_within_it_stands() {
+    let world = World::new();
+    world.baseline(json!({"max_files_edited": 1}));
+    let none = world.sh("touch x y").exits(1);
+    assert_eq!((none.file("changes.patch").as_str(), none.paths("left_out")), ("", vec!["x", "y"]));
+
+    let script = "echo 1 > first; until [ -e $GO ]; do sleep 0.01; done; echo 2 > second";
+    let spec = json!({"limits": {"checkpoint_s": 1}, "agent": {"env": {"GO": world.at("bin/go")}}});
+    let mut running = world.start(merged(shell_agent(script), spec));
+    running.wait_for("changes.patch", "first");
+    world.write("bin/go", "");
+    let run = running.wait().exits(1);
+    assert_has(run.reason(), &["2 files exceeds max_files_edited (1)"]);
+    assert_eq!((run.paths("changed"), run.paths("left_out")), (vec!["first"], vec!["second"]));
+    assert_has(&run.file("left-out.patch"), &["second"]);
+}
+
+#[test]
+fn protected_paths_that_do_not_exist_leave_no_placeholder() {
+    let world = World::new();
+    world.baseline(json!({"protected_paths": ["migrations/", ".env"]})).commit();
+    let run = world.sh("git add .; git status --short; ls -A").ok();
+    assert_eq!((run.log().as_str(), &run.receipt["outcome"]), (".git\n.jern\na.txt\n", &json!("unchanged")));
+}
