@@ -244,7 +244,7 @@ fn evaluate_gives_json_and_the_console_gives_what_went_wrong() {
     [&replies[2], &run.file("browser/log.jsonl")].iter().for_each(|text| assert_has(text, &faults));
     assert_has(
         &run.stdout,
-        &["1 page on docs.test; 0 screenshots kept as evidence; 2 console errors, 2 failed requests"],
+        &["1 page on docs.test; 0 screenshots kept as evidence; 3 console errors, 2 failed requests"],
     );
 }
 

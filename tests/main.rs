@@ -2,12 +2,14 @@
 //! loopback, against files and servers that it made.
 #![cfg(test)]
 
+mod agents;
 mod bounds;
 mod browser;
 mod browser_limits;
 mod clients;
 mod confinement;
 mod demo;
+mod gateway;
 mod harness;
 mod input;
 mod mcp;
@@ -15,6 +17,7 @@ mod network;
 mod policy;
 mod programs;
 mod radius;
+mod secrets;
 mod services;
 mod shutdown;
 mod tools;

@@ -98,6 +98,18 @@ impl Document {
         self.digest = Digest::of_policy(&self.written);
     }
 
+    /// Whether any of its grants of tools or commands apply.
+    pub fn grants_tools(&self) -> bool {
+        !self.rules.allow.is_empty() || !self.rules.shell_allow.is_empty()
+    }
+
+    /// This source as a baseline in Jern's own dialect, for a runtime that enforces it too.
+    pub fn as_baseline(&self) -> String {
+        // The runtime reads a `jern.json` by itself, and judges its grants by trust.
+        let policy = if self.kind == Kind::JernJson { Map::new() } else { self.written.clone() };
+        serde_json::json!({"policy": policy, "test_command": self.test_command}).to_string()
+    }
+
     /// What the receipt calls this kind of source.
     pub fn source(&self) -> &'static str {
         match self.kind {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 use jern_policy::Digest;
 
+use crate::agent::Preset;
 use crate::machine::Size;
 
 /// Runs one coding agent on one repository, confined, and gives a receipt for what held.
@@ -67,6 +68,15 @@ pub(crate) struct Run {
     /// The branch, tag or commit to start from, in place of the folder as it is
     #[arg(long = "ref", value_name = "REF")]
     pub(crate) reference: Option<String>,
+    /// A known agent, launched with its own tools off
+    #[arg(long, conflicts_with_all = ["command", "script"])]
+    pub(crate) agent: Option<Preset>,
+    /// The only model that the agent may call [default: the agent's own choice]
+    #[arg(long)]
+    pub(crate) model: Option<String>,
+    /// The token cap [default: 2000000]
+    #[arg(long, value_name = "COUNT")]
+    pub(crate) tokens: Option<NonZeroU64>,
     /// Replay these tool calls (JSON Lines), in place of an agent
     #[arg(long, value_name = "FILE", conflicts_with = "command")]
     pub(crate) script: Option<PathBuf>,

@@ -150,7 +150,6 @@ impl Machine for Tools {
     }
 
     async fn ask_human(&self, question: &str) -> Result<String, String> {
-        self.recorder.record(jern_evidence::Event::Question { question: question.to_owned(), answer: None });
-        Ok("Nobody can answer now. The question is kept for the reviewer; go on with your best judgement, and say what you assumed.".to_owned())
+        Ok(crate::question::ask(&self.recorder, question).await)
     }
 }

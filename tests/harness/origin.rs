@@ -1,4 +1,4 @@
-//! The outside world of a test: one origin server on loopback, under the test's own CA.
+//! The outside world of a test: an origin under the test's own CA, and a model, both on loopback.
 
 use std::process::Command;
 
@@ -41,9 +41,7 @@ impl World {
     pub(crate) fn origin_log(&self) -> String {
         std::fs::read_to_string(self.path("origin.log")).unwrap_or_default()
     }
-}
 
-impl World {
     /// Puts the wheel `greet` in an index at `/simple/`, and the package `wave` in a registry at `/npm/`.
     pub(crate) fn publish_packages(&self) {
         let info = "wheel/greet-1.0.dist-info";
@@ -64,5 +62,18 @@ impl World {
             "tar czf www/npm/wave.tgz package; mkdir -p www/simple/greet; cd wheel
              /usr/bin/python3 -m zipfile -c ../www/simple/greet/greet-1.0-py3-none-any.whl *",
         );
+    }
+
+    /// Starts the scripted model of `model.py`. Returns the spec that leads the gateway there.
+    pub(crate) fn model(&self, turns: Value) -> Value {
+        self.write("turns.json", turns.to_string()).write("key", "real-canary-key\n");
+        self.serve(9100, Command::new("/usr/bin/python3").arg(test_program("model.py")));
+        json!({"gateway": {"url": "http://127.0.0.1:9100/prefix/", "key": {"file": "key"}}})
+    }
+
+    /// Each request that reached the model: its `path`, `headers` and `body`.
+    pub(crate) fn model_log(&self) -> Vec<Value> {
+        let log = std::fs::read_to_string(self.path("model.jsonl")).unwrap_or_default();
+        log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }

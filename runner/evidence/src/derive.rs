@@ -134,6 +134,7 @@ impl Fold {
         let Receipt { model, tokens, spend_usd, .. } = &mut self.receipt;
         self.answered_calls += 1;
         model.name = model.name.take().or(response.model);
+        model.priced_by = response.priced_by.or(model.priced_by.take());
         model.incomplete += u64::from(!response.complete);
         let Some(usage) = response.response.usage else {
             // A provider's refusal costs nothing. Any other call without usage cost who knows what.

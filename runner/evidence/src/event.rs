@@ -304,6 +304,8 @@ pub struct LlmResponse {
     pub response: ModelReply,
     /// Dollars a million tokens, as they stood at the call. Absent for an unknown model.
     pub price: Option<Price>,
+    /// Where that price came from.
+    pub priced_by: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -21,7 +21,7 @@ pub struct Receipt {
     pub policy: PolicyFacts,
     pub model: ModelFacts,
     pub tokens: Tokens,
-    /// At list prices. Null where a price or a usage is unknown.
+    /// Null where a price or a usage is unknown.
     pub spend_usd: Option<f64>,
     pub files: Files,
     pub services: Services,
@@ -59,6 +59,8 @@ pub struct ModelFacts {
     pub incomplete: u64,
     /// Calls that were answered without usage. Their tokens are unknown, not zero.
     pub unmetered: u64,
+    /// Where the prices of the estimate came from.
+    pub priced_by: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -153,6 +153,18 @@ impl RedactedStream {
         redacted
     }
 
+    pub fn copy(
+        mut self,
+        from: &mut impl std::io::Read,
+        to: &mut impl std::io::Write,
+    ) -> std::io::Result<()> {
+        let mut chunk = vec![0; 64 << 10];
+        while let length @ 1.. = from.read(&mut chunk)? {
+            to.write_all(&self.push(&chunk[..length]))?;
+        }
+        to.write_all(&self.finish())
+    }
+
     pub fn finish(&mut self) -> Vec<u8> {
         self.redactor.bytes(&std::mem::take(&mut self.held)).into_owned()
     }

@@ -118,7 +118,9 @@ impl Receipt {
         match self.spend_usd {
             None => "unknown".to_owned(),
             Some(_) if self.model.calls == 0 => "none".to_owned(),
-            Some(spend) => format!("{} at list prices", dollars(spend)),
+            Some(spend) => {
+                format!("{} at {}", dollars(spend), self.model.priced_by.as_deref().unwrap_or("list prices"))
+            }
         }
     }
 

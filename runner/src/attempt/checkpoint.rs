@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
-use jern_evidence::{Event, FileChange, Folder, LeftOut};
+use jern_evidence::{Event, FileChange, Folder, LeftOut, RedactedStream, Redactor};
 use jern_policy::Policy;
 use jern_worktree::{Checkpoint, WorkTree};
 
@@ -35,7 +35,7 @@ impl Checkpoints {
             let mut latest = lock(&this.latest);
             let checkpoint = this.tree.checkpoint(&this.policy)?;
             if latest.as_ref().is_none_or(|latest| !latest.same_as(&checkpoint)) {
-                write_patches(&this.tree, &checkpoint, &this.recorder.folder)?;
+                write_patches(&this.tree, &checkpoint, &this.recorder.folder, &this.recorder.redactor)?;
                 this.recorder.record(event(&checkpoint));
             }
             Ok(latest.insert(checkpoint).clone())
@@ -87,11 +87,16 @@ pub(super) fn write_patches(
     tree: &WorkTree,
     checkpoint: &Checkpoint,
     folder: &Folder,
+    redactor: &Arc<Redactor>,
 ) -> Result<(), Failure> {
     folder.replace(Folder::PATCH, |file| tree.write_patch(checkpoint, file).map_err(Failure::from))?;
     if checkpoint.has_left_out_patch() {
         return folder.replace(Folder::LEFT_OUT_PATCH, |file| {
-            tree.write_left_out_patch(checkpoint, file).map_err(Failure::from)
+            {
+                // This patch is where a file that holds a secret goes.
+                let mut plain = tree.left_out_patch(checkpoint)?;
+                Ok(RedactedStream::new(redactor.clone()).copy(&mut plain, &mut &*file)?)
+            }
         });
     }
     // It is there only if an earlier checkpoint left something out.

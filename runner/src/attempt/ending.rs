@@ -11,6 +11,7 @@ pub(super) struct Ending {
     failures: Vec<String>,
     /// The agent was stopped, so what it left is not worth verifying.
     pub(super) is_cut_short: bool,
+    pub(super) is_capped: bool,
 }
 
 impl Ending {

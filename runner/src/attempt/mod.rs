@@ -27,6 +27,7 @@ use crate::stop::Signals;
 use crate::variables::Variables;
 
 pub(crate) struct Attempt {
+    run_id: String,
     spec: Spec,
     agent: Agent,
     policy: Arc<Policy>,
@@ -69,10 +70,12 @@ impl Attempt {
         trace.failure().into_iter().for_each(|why| ending.fail(why));
         self.signals.received().into_iter().for_each(|signal| ending.interrupt(signal));
 
+        let is_capped = ending.is_capped;
         let (outcome, reason) = ending.outcome(has_change);
         let status = match outcome {
             Outcome::Success | Outcome::Unchanged => "ok",
             Outcome::Interrupted => "interrupted",
+            _ if is_capped => "budget-denied",
             _ => "error",
         };
         let duration_ms = self.began.elapsed().as_millis() as u64;

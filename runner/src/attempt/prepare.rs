@@ -51,9 +51,13 @@ impl Attempt {
             spec.run_id.clone().map_or_else(|| crate::random_hex().map(|hex| format!("run_{hex}")), Ok)?;
         let out = out.map_or_else(|| runs_folder().map(|runs| runs.join(&run_id)), Ok)?;
         Folder::at(&out).check_vacant().map_err(Failure::bad)?;
-        let agent = Agent::from_spec(&spec.agent)?;
+        let mut view = View::system();
+        let agent = Agent::from_spec(&spec.agent, &mut view)?;
         let policy_files = PolicyFiles::of_operator(&spec.policy)?;
         let secrets = read_secrets(&spec, &redactor).await?;
+        crate::spec::read_optional(spec.gateway.key.as_ref(), "gateway.key", &redactor)
+            .await
+            .map_err(Failure::bad)?;
         let identity = Identity::choose()?;
         raise_descriptor_limit();
         blocking({
@@ -72,14 +76,18 @@ impl Attempt {
         let origin = spec.repo.origin(private.clone(), &redactor).await.map_err(Failure::bad)?;
         let place = scratch.place(Some(identity), signals.cancel.clone());
         let tree = blocking(move || WorkTree::create(place, &origin)).await;
-        let tree = Arc::new(tree.map_err(|error| {
+        let mut tree = tree.map_err(|error| {
             if signals.received().is_some() { Failure::Interrupted } else { Failure::bad(error) }
-        })?);
+        })?;
+        tree.withheld.secrets = secrets.clone().into_iter().collect();
+        if agent.is_jern() {
+            tree.ignore("/.jern/");
+        }
+        let tree = Arc::new(tree);
         let policy_files = policy_files.with_repository(&tree.path())?;
         let policy = Arc::new(policy_files.pin()?);
         policy.warnings().for_each(|warning| console.warn(warning));
 
-        let mut view = View::system();
         let variables = variables::basics(&mut view);
         let chromium = chromium::find(spec.browser.path.as_deref(), &mut view);
         show_read_only(&spec, &mut view)?;
@@ -114,6 +122,7 @@ impl Attempt {
         };
         let checkpoints = Arc::new(Checkpoints::new(tree.clone(), policy.clone(), recorder.clone()));
         let attempt = Self {
+            run_id,
             spec,
             agent,
             policy,
@@ -126,11 +135,12 @@ impl Attempt {
             secrets,
             began,
         };
-        attempt.record_start(run_id, size);
+        attempt.record_start(size);
         Ok(attempt)
     }
 
-    fn record_start(&self, run_id: String, machine: MachineSize) {
+    fn record_start(&self, machine: MachineSize) {
+        let run_id = self.run_id.clone();
         let (policy, pinned) = (&self.policy, self.policy.pinned());
         let sources = policy.sources().enumerate().map(|(index, source)| PolicySource {
             source: source.source().to_owned(),
@@ -144,10 +154,10 @@ impl Attempt {
             schema_version: SCHEMA_VERSION,
             run_id: run_id.clone(),
             task: self.spec.task.clone(),
-            model: None,
+            model: self.spec.agent.pinned_model().map(str::to_owned),
             agent: self.agent.kind().to_owned(),
             sandbox: "external".to_owned(),
-            cloud: Cloud { run_id, token_cap: 0 },
+            cloud: Cloud { run_id, token_cap: self.spec.limits.tokens() },
             policy: sources.collect(),
             runner: env!("CARGO_PKG_VERSION").to_owned(),
             repository: self.spec.repo.shown(),

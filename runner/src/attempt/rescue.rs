@@ -76,7 +76,7 @@ fn save_change(scratch: &Scratch) -> Result<Option<PathBuf>, Failure> {
         receipt.as_ref().is_some_and(|receipt| receipt.outcome == jern_evidence::Outcome::Abandoned);
     // Without the secrets' values, or the last checkpoint within the limits, there is no telling what may be published.
     if is_open && !note.has_secrets && checkpoint.exceeded.is_none() {
-        write_patches(&tree, &checkpoint, &out)?;
+        write_patches(&tree, &checkpoint, &out, &Default::default())?;
         Trace::resume(&out)?.record(&event(&checkpoint));
         return Ok(Some(out.file(Folder::PATCH)));
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jern_browser::Browser;
 use jern_evidence::Phase;
-use jern_policy::Policy;
+use jern_policy::{Policy, RepoPath};
 use jern_proxy::Reach;
 use jern_worktree::WorkTree;
 
@@ -36,7 +36,8 @@ impl Attempt {
     pub(super) async fn open_stage(&self, plan: StagePlan) -> Result<(Tools, Vec<OwnedFd>), Failure> {
         let StagePlan { phase, tree, home, policy, screenshot_prefix, sockets } = plan;
         let declared = Declared::all(&self.policy, &self.spec.services);
-        let protected = tree.outermost(|path| policy.unprotected(path).is_err());
+        let is_scratch = |path: &RepoPath| self.agent.is_jern() && path.as_bytes() == b".jern";
+        let protected = tree.outermost(|path| policy.unprotected(path).is_err() && !is_scratch(path));
         let read_only =
             protected.iter().map(|path| path.as_path().to_owned()).filter(|path| path.to_str().is_some());
         let purpose = Purpose {

@@ -1,22 +1,31 @@
 //! The agent's phase, from its sandbox's start to its seal.
 
+use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use jern_evidence::Phase;
+use jern_evidence::{Event, Phase};
+use jern_gateway::Gateway;
 use jern_mcp::Gate;
 
 use super::Attempt;
 use super::ending::Ending;
 use super::stage::StagePlan;
-use crate::agent::AgentLog;
+use crate::agent::{Agent, AgentLog, Brief, Launch};
 use crate::confinement::listen;
 use crate::failure::Failure;
+use crate::gateway;
 use crate::tools::Tools;
-use crate::variables::{self, MCP_URL, MCP_URL_FILE};
+use crate::variables::{self, MCP_URL, MCP_URL_FILE, Variables};
+
+/// How long an agent that has been refused at the cap gets to stop by itself.
+const AFTER_THE_CAP: Duration = Duration::from_secs(5);
 
 pub(super) struct AgentsStage {
     tools: Arc<Tools>,
     gate: Arc<Gate>,
+    gateway: Option<Arc<Gateway>>,
+    launch: Launch,
     log: AgentLog,
 }
 
@@ -29,7 +38,7 @@ impl Attempt {
             home: home.clone(),
             policy: self.policy.clone(),
             screenshot_prefix: String::new(),
-            sockets: 1,
+            sockets: 1 + usize::from(self.spec.gateway.url.is_some()),
         };
         let (mut tools, mut sockets) = self.open_stage(plan).await?;
         let listener =
@@ -42,29 +51,95 @@ impl Attempt {
             ("JERN_TASK", self.spec.task.as_deref().unwrap_or_default()),
         ]));
 
+        let served = sockets
+            .pop()
+            .map(|socket| gateway::serve(&self.spec, &self.policy, &self.site, listen(socket)?))
+            .transpose()?;
+        let gateway = served.map(|served| {
+            tools.variables.extend(served.variables);
+            served.gateway
+        });
+        let launch = self.plan_launch(&tools.variables, &home)?;
         let (tools, recorder) = (Arc::new(tools), self.recorder.clone());
         let gate = Gate::new(self.policy.clone(), tools.clone(), move |event| recorder.tool(event));
         jern_mcp::serve(&gate, listener, &path);
-        Ok(AgentsStage { tools, gate, log: AgentLog::create(self.recorder.clone())? })
+        Ok(AgentsStage { tools, gate, gateway, launch, log: AgentLog::create(self.recorder.clone())? })
+    }
+
+    fn plan_launch(&self, variables: &Variables, home: &Path) -> Result<Launch, Failure> {
+        let mut launch = Launch::default();
+        if let Agent::Preset { preset, .. } = &self.agent {
+            let brief = Brief {
+                run_id: &self.run_id,
+                task: self.spec.task.as_deref().unwrap_or_default(),
+                model: self.spec.agent.pinned_model(),
+                provider: preset.provider(self.spec.agent.model.as_deref()),
+                token_cap: self.spec.limits.tokens(),
+                policy: &self.policy,
+                tree: &self.tree.path(),
+                variables,
+            };
+            launch = preset.launch(&brief).map_err(Failure::bad)?;
+        }
+        launch.files.iter().try_for_each(|(name, content)| self.site.put(home, name, content))?;
+        Ok(Launch { variables: variables.clone().into_iter().chain(launch.variables).collect(), ..launch })
     }
 
     /// Runs the agent until it ends or has to be ended, and seals its sandbox.
-    pub(super) async fn work(&self, AgentsStage { tools, gate, mut log }: AgentsStage, ending: &mut Ending) {
-        self.recorder.phase(Phase::Agent, &format!("Running the {}", self.agent.kind()));
+    pub(super) async fn work(
+        &self,
+        AgentsStage { tools, gate, gateway, launch, mut log }: AgentsStage,
+        ending: &mut Ending,
+    ) {
+        self.recorder.phase(Phase::Agent, &format!("Running the agent ({})", self.agent.kind()));
         let (sandbox, limit) = (&tools.confinement.sandbox, self.spec.limits.time());
+        let capped = async {
+            gateway.as_ref()?.has_turned_away().await;
+            tokio::time::sleep(AFTER_THE_CAP).await;
+            Some(())
+        };
+        let mut own_end = None;
         tokio::select! {
             biased;
             signal = self.signals.first() => ending.interrupt(signal),
             why = self.recorder.trace.failed() => ending.abort(why),
             () = sandbox.disk_exhausted() => ending.abort("the agent was stopped, since the disk was running out of space".to_owned()),
-            result = self.agent.run(sandbox, &gate, &tools.variables, &mut log) => result.unwrap_or_else(|why| ending.fail(why)),
+            result = self.agent.run(sandbox, &gate, launch, &mut log) => own_end = Some(result),
+            Some(()) = capped => {}
             () = tokio::time::sleep(limit) => ending.time_out(limit),
             never = self.keep_checkpointing() => match never {},
         }
         gate.close().await;
         let faults = self.seal_stage(&tools).await;
         self.site.scratch.drop_ballast();
-        faults.into_iter().for_each(|why| ending.fail(why));
         log.finish().await;
+        if let Some(gateway) = gateway {
+            gateway.shut_down().await;
+            // How the agent took it is beside the point.
+            if let Some(why) = gateway.failure() {
+                (ending.is_capped, own_end) = (true, None);
+                ending.abort(why);
+            }
+        }
+        let verdict = own_end.map(|result| self.judge_agent(result, &gate));
+        verdict.and_then(Result::err).into_iter().chain(faults).for_each(|why| ending.fail(why));
+    }
+
+    /// A preset's exit status does not tell all.
+    fn judge_agent(&self, exit: Result<(), String>, gate: &Gate) -> Result<(), String> {
+        let summary = self.agent.summary(&self.recorder.folder);
+        if let Some(Ok(text) | Err(text)) = &summary {
+            self.recorder.record(Event::AgentSummary { text: text.clone() });
+        }
+        if matches!(self.agent, Agent::Preset { .. }) && !gate.was_reached() {
+            return Err(exit.err().map(|why| why + ", and ").unwrap_or_else(|| "the agent ".to_owned())
+                + "never reached the jern MCP server");
+        }
+        exit.and(
+            summary
+                .transpose()
+                .map(drop)
+                .map_err(|_| "the agent reported an error, which agent.log has".to_owned()),
+        )
     }
 }

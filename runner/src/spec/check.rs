@@ -62,20 +62,33 @@ impl Spec {
 
     fn check_agent(&self) -> Result<(), String> {
         let agent = &self.agent;
-        match [agent.command.is_some(), agent.script.is_some()].iter().filter(|is_given| **is_given).count() {
+        match [agent.command.is_some(), agent.script.is_some(), agent.preset.is_some()]
+            .iter()
+            .filter(|is_given| **is_given)
+            .count()
+        {
             0 => {
                 return Err(
-                    "there is no agent to run; give `-- COMMAND` or --script FILE, or `agent` in a spec"
+                    "there is no agent to run; give --agent NAME, --script FILE or `-- COMMAND`, or `agent` in a spec"
                         .to_owned(),
                 );
             }
             1 => {}
-            _ => return Err("agent: give only one of command and script".to_owned()),
+            _ => return Err("agent: give only one of command, preset and script".to_owned()),
         }
         require(
             agent.command.iter().all(|argv| argv.first().is_some_and(|program| !program.is_empty())),
             "agent.command: it names no program",
         )?;
+        require(
+            agent.preset.is_none() || self.task.as_ref().is_some_and(|task| !task.trim().is_empty()),
+            "task: a preset needs one; give --task",
+        )?;
+        require(
+            self.gateway.url.is_some() || agent.preset.is_none() && self.gateway.key.is_none(),
+            "gateway.url: it is missing",
+        )?;
+        self.gateway.url.iter().try_for_each(|url| check_service_url("gateway.url", url))?;
         let fits = |value: &String| value.len() <= LONGEST_VALUE && !value.contains('\0');
         for (key, values) in [
             ("task", Vec::from_iter(&self.task)),
@@ -105,7 +118,8 @@ impl Spec {
 
     fn check_limits(&self) -> Result<(), String> {
         let limits = &self.limits;
-        let ranges: [(&str, Option<NonZeroU64>, u64, u64); 7] = [
+        let ranges: [(&str, Option<NonZeroU64>, u64, u64); 8] = [
+            ("tokens", limits.tokens, 1, 1 << 50),
             ("time_s", limits.time_s, 1, MAX_SECONDS),
             ("checkpoint_s", limits.checkpoint_s, 1, MAX_SECONDS),
             ("verification_s", limits.verification_s, 1, MAX_SECONDS),
@@ -122,6 +136,23 @@ impl Spec {
             )
         })
     }
+}
+
+/// A key goes to this address, so it has to be private on the way.
+fn check_service_url(key: &str, text: &str) -> Result<(), String> {
+    let url = url::Url::parse(text).map_err(|fault| format!("{key}: it is not a URL ({fault})"))?;
+    let host = url.host_str().unwrap_or_default();
+    let is_loopback = host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback());
+    require(
+        url.scheme() == "https" || url.scheme() == "http" && is_loopback,
+        &format!("{key}: it must be https, or http on loopback"),
+    )?;
+    let is_plain = url.username().is_empty()
+        && url.password().is_none()
+        && url.query().is_none()
+        && url.fragment().is_none();
+    require(is_plain, &format!("{key}: it is an origin with an optional prefix, and has no login or query"))
 }
 
 fn require(holds: bool, fault: &str) -> Result<(), String> {

@@ -92,3 +92,14 @@ async fn bounded(source: impl AsyncRead + Unpin) -> Result<String, String> {
         source.take(MAX_BYTES + 1).read_to_string(&mut value).await.map_err(|cause| cause.to_string())?;
     if length as u64 > MAX_BYTES { Err("it is larger than 64 KiB".to_owned()) } else { Ok(value) }
 }
+
+pub(crate) async fn read_optional(
+    credential: Option<&Credential>,
+    name: &str,
+    redactor: &Redactor,
+) -> Result<Option<String>, String> {
+    match credential {
+        Some(credential) => credential.read(name, redactor).await.map(Some),
+        None => Ok(None),
+    }
+}

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use jern_policy::{Document, json};
 
-use super::{Agent, Policy, Spec};
+use super::{Agent, Credential, Policy, Spec};
 use crate::cli::{PolicyFlags, Run};
 use crate::failure::Failure;
 
@@ -20,9 +20,12 @@ impl Spec {
         set(&mut spec.limits.time_s, &flags.time_limit);
         set(&mut spec.environment.setup, &flags.no_setup.then(String::new));
         let command = Some(flags.command.clone()).filter(|command| !command.is_empty());
-        if command.is_some() || flags.script.is_some() {
-            spec.agent = Agent { command, script: flags.script.clone(), ..spec.agent };
+        if command.is_some() || flags.script.is_some() || flags.agent.is_some() {
+            spec.agent = Agent { command, script: flags.script.clone(), preset: flags.agent, ..spec.agent };
         }
+        set(&mut spec.agent.model, &flags.model);
+        set(&mut spec.limits.tokens, &flags.tokens);
+        spec.default_gateway();
         spec.agent.tty |= flags.tty;
         spec.policy.apply(&flags.policy);
 
@@ -49,6 +52,18 @@ impl Spec {
             spec.anchor(folder);
         }
         Ok(spec)
+    }
+
+    /// A dry run of a preset goes to its provider, with the operator's usual key.
+    fn default_gateway(&mut self) {
+        if let Some(preset) = self.agent.preset.filter(|_| self.gateway.url.is_none() && self.is_dry_run()) {
+            let provider = preset.provider(self.agent.model.as_deref());
+            self.gateway.url = Some(provider.url().to_owned());
+            self.gateway.key.get_or_insert_with(|| Credential {
+                env: Some(provider.key_variable().to_owned()),
+                ..Credential::default()
+            });
+        }
     }
 
     /// Takes the file's relative paths from the file's own folder.

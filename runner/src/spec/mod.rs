@@ -11,7 +11,7 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
-pub(crate) use credential::Credential;
+pub(crate) use credential::{Credential, read_optional};
 use jern_policy::Digest;
 pub(crate) use load::read_bounded;
 pub(crate) use network::Network;
@@ -19,6 +19,7 @@ pub(crate) use repo::Repo;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use crate::agent::Preset;
 use crate::machine::Size;
 use crate::script::Step;
 
@@ -44,6 +45,7 @@ sections! {
         pub(crate) limits: Limits,
         pub(crate) sandbox: Sandbox,
         pub(crate) network: Network,
+        pub(crate) gateway: Gateway,
         pub(crate) browser: Browser,
         /// Variables for the agent, whose values the runner hides in all that it writes.
         pub(crate) secrets: BTreeMap<String, Credential>,
@@ -57,6 +59,9 @@ sections! {
 
     pub(crate) struct Agent {
         pub(crate) command: Option<Vec<String>>,
+        pub(crate) preset: Option<Preset>,
+        /// The only model that the gateway lets it call.
+        pub(crate) model: Option<String>,
         /// A file of tool calls to replay.
         pub(crate) script: Option<PathBuf>,
         pub(crate) env: BTreeMap<String, String>,
@@ -86,11 +91,20 @@ sections! {
         time_s: Option<NonZeroU64>,
         checkpoint_s: Option<NonZeroU64>,
         verification_s: Option<NonZeroU64>,
+        tokens: Option<NonZeroU64>,
         pids: Option<NonZeroU64>,
         pub(crate) memory_mb: Option<NonZeroU64>,
         /// The size of `/tmp`. The default is half of `memory_mb`.
         pub(crate) scratch_mb: Option<NonZeroU64>,
         egress_mb: Option<NonZeroU64>,
+    }
+
+    pub(crate) struct Gateway {
+        /// An origin with an optional prefix. A request's path is appended.
+        pub(crate) url: Option<String>,
+        pub(crate) key: Option<Credential>,
+        /// Dollars for a million tokens, by model. These win over the built-in list.
+        pub(crate) prices: BTreeMap<String, jern_evidence::Price>,
     }
 
     pub(crate) struct Sandbox {
@@ -116,6 +130,15 @@ sections! {
     }
 }
 
+impl Agent {
+    /// The model as its provider knows it. Some presets are told `provider/model`.
+    pub(crate) fn pinned_model(&self) -> Option<&str> {
+        let model = self.model.as_deref()?;
+        let bare = ["anthropic/", "openai/"].iter().find_map(|provider| model.strip_prefix(provider));
+        bare.filter(|_| self.preset.is_some()).or(Some(model))
+    }
+}
+
 impl Limits {
     pub(crate) fn time(&self) -> Duration {
         Duration::from_secs(or(self.time_s, 2700))
@@ -128,6 +151,10 @@ impl Limits {
     /// For each check.
     pub(crate) fn verification(&self) -> Duration {
         Duration::from_secs(or(self.verification_s, 600))
+    }
+
+    pub(crate) fn tokens(&self) -> u64 {
+        or(self.tokens, 2_000_000)
     }
 
     pub(crate) fn pids(&self) -> u64 {
@@ -145,7 +172,11 @@ pub(crate) fn or(value: Option<NonZeroU64>, default: u64) -> u64 {
 
 impl Spec {
     fn credentials(&mut self) -> impl Iterator<Item = &mut Credential> {
-        self.secrets.values_mut().chain(&mut self.repo.token)
+        self.secrets.values_mut().chain([&mut self.repo.token, &mut self.gateway.key].into_iter().flatten())
+    }
+
+    fn is_dry_run(&self) -> bool {
+        true
     }
 
     /// The operator's files that no sandbox may read, wherever they lie.

@@ -22,7 +22,7 @@ pub struct FileChange {
     pub removed: u64,
     /// The file's git mode and object afterwards. A deleted file's mode is all zeros.
     mode: String,
-    object: String,
+    pub(crate) object: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -92,20 +92,20 @@ impl WorkTree {
 
     /// The first `limit` bytes of a change's diff at or beneath `path`, with what is left out too.
     pub fn diff_text(&self, change: &Change, path: &RepoPath, limit: u64) -> Result<String, Error> {
-        let _scratch_file = self.memory();
-        let name = self.place.folder.join("diff");
-        let mut file = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .open(name)
-            .step("buffer the diff")?;
         let diff = self.git.call(&["diff-tree", "-p", "-M", &self.start.tree, &change.whole_tree, "--"]);
-        diff.arg(path.as_path()).write_to(&file)?;
         let mut bytes = Vec::new();
-        file.rewind().and_then(|()| file.take(limit).read_to_end(&mut bytes)).step("read the diff")?;
+        self.buffered(|file| diff.arg(path.as_path()).write_to(file))?
+            .take(limit)
+            .read_to_end(&mut bytes)
+            .step("read the diff")?;
         Ok(bytes.to_str_lossy().into_owned())
+    }
+
+    /// What `write` writes, in a nameless file on disk.
+    pub(crate) fn buffered(&self, write: impl FnOnce(&File) -> Result<(), Error>) -> Result<File, Error> {
+        let mut file = tempfile::tempfile_in(&self.place.folder).step("buffer a diff")?;
+        write(&file)?;
+        file.rewind().map(|()| file).step("buffer a diff")
     }
 
     pub(crate) fn no_change(&self) -> Change {
@@ -126,7 +126,12 @@ impl WorkTree {
             change.files = self.compare(&self.start.tree, &change.whole_tree)?;
         }
         // Without the files that go, git may pair the rest into other renames, so those are judged anew.
-        while let Some(kept) = leave_out(&change.files, policy, &mut left_out) {
+        while let Some(kept) = leave_out(
+            &change.files,
+            self.withholdings(&change.files, &change.kept_tree)?,
+            policy,
+            &mut left_out,
+        ) {
             change.kept_tree = self.tree_with(&kept)?;
             let files = self.compare(&self.start.tree, &change.kept_tree)?;
             if files == change.files {
@@ -159,9 +164,10 @@ impl WorkTree {
     }
 }
 
-/// Moves what is outside the radius to `left_out`. Returns the rest, unless that is everything.
+/// Moves what is outside the radius, or withheld, to `left_out`. Returns the rest, unless that is everything.
 fn leave_out(
     files: &[FileChange],
+    withholdings: Vec<Option<String>>,
     policy: &Policy,
     left_out: &mut BTreeMap<RepoPath, String>,
 ) -> Option<Vec<FileChange>> {
@@ -169,8 +175,8 @@ fn leave_out(
         file.sides().find_map(|side| policy.path(side).err()).map(|denial| denial.message)
     };
     let (mut kept, mut refused) = (Vec::new(), HashSet::new());
-    for file in files {
-        match refusal(file) {
+    for (file, withholding) in files.iter().zip(withholdings) {
+        match refusal(file).or(withholding) {
             None => kept.push(file.clone()),
             Some(why) => {
                 let why = if file.renamed_from.is_some() {

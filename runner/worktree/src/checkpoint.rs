@@ -54,9 +54,11 @@ impl WorkTree {
         self.write_diff(&self.start.tree, &checkpoint.change.kept_tree, to)
     }
 
-    /// Writes the patch of the rest, which applies on top of the other.
-    pub fn write_left_out_patch(&self, checkpoint: &Checkpoint, to: &File) -> Result<(), Error> {
-        self.write_diff(&checkpoint.change.kept_tree, &checkpoint.change.whole_tree, to)
+    /// The patch of the rest, which applies on top of the other, to be read from the start.
+    pub fn left_out_patch(&self, checkpoint: &Checkpoint) -> Result<File, Error> {
+        self.buffered(|file| {
+            self.write_diff(&checkpoint.change.kept_tree, &checkpoint.change.whole_tree, file)
+        })
     }
 
     /// Writes both as one patch.

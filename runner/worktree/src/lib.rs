@@ -36,6 +36,7 @@ mod stage;
 mod start;
 mod text;
 mod tree;
+mod withhold;
 
 pub use change::{Change, FileChange, LeftOut};
 pub use checkpoint::Checkpoint;
@@ -46,3 +47,4 @@ pub use plain::{read_plain_file, resolve_in, write_plain_file};
 pub use remote::Remote;
 pub use root::remove_tree;
 pub use tree::{Origin, Place, WorkTree};
+pub use withhold::Withheld;

@@ -15,7 +15,7 @@ use crate::history::{History, Repository};
 use crate::resolve::resolve;
 use crate::root::Root;
 use crate::start::Start;
-use crate::{Cancel, Checkpoint, Error, FileError, Remote};
+use crate::{Cancel, Checkpoint, Error, FileError, Remote, Withheld};
 
 /// Where a work tree comes from.
 #[derive(Debug)]
@@ -65,6 +65,8 @@ pub struct WorkTree {
     pub(crate) root: Root,
     pub(crate) git: Git,
     pub(crate) start: Start,
+    /// Set this before the tree is shared.
+    pub withheld: Withheld,
     /// Also lets only one thread at a time use the staging folder.
     pub(crate) memory: Mutex<Memory>,
 }
@@ -97,19 +99,31 @@ impl WorkTree {
             )?,
         };
         start.save(&place.start_file()).step("record the starting point")?;
-        Ok(Self { place, root, git, start, memory: Mutex::default() })
+        Ok(Self { place, root, git, start, withheld: Withheld::default(), memory: Mutex::default() })
     }
 
     /// Opens the tree of a run that died, so that its change can be saved.
     pub fn reopen(place: Place) -> Result<Self, Error> {
         let root = Root::open(&place.files(), place.owner).step("open the work tree")?;
         let start = Start::load(&place.start_file()).step("read the starting point")?;
-        Ok(Self { git: place.git(), place, root, start, memory: Mutex::default() })
+        Ok(Self {
+            git: place.git(),
+            place,
+            root,
+            start,
+            withheld: Withheld::default(),
+            memory: Mutex::default(),
+        })
     }
 
     /// The copy itself: the one folder here that the agent may be given.
     pub fn path(&self) -> PathBuf {
         self.place.files()
+    }
+
+    /// Ignores new files that match these `.gitignore` lines too.
+    pub fn ignore(&mut self, patterns: &str) {
+        self.start.ignores.add_outer(RepoPath::default(), patterns.into());
     }
 
     /// The commit that the tree started from.
@@ -142,7 +156,7 @@ impl WorkTree {
         for folder in &self.start.empty {
             let _ = root.make_folder(folder);
         }
-        Ok(Self { place, root, git, start, memory: Mutex::default() })
+        Ok(Self { place, root, git, start, withheld: Withheld::default(), memory: Mutex::default() })
     }
 
     /// Frees the disk of a copy that has served its purpose. What stays goes with the folder around it.

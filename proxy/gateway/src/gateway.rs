@@ -1,0 +1,299 @@
+//! The gateway's server: who may call, what is sent on, and when it stops.
+
+use std::convert::Infallible;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderMap, HeaderValue};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Method, Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use jern_proxy::{Body, Connector, full};
+use serde_json::Value;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::budget::{Budget, Stop};
+use crate::history::History;
+use crate::relay::Call;
+use crate::request::ModelRequest;
+use crate::route::{Refusal, Route};
+use crate::usage::Meter;
+use crate::{Prefix, Usage, lock};
+
+const MAX_REQUEST_BYTES: usize = 32 << 20;
+const MAX_CONNECTIONS: usize = 32;
+const MAX_REPORTED_REFUSALS: u64 = 200;
+const IDLE_TIME: Duration = Duration::from_secs(60);
+const API_KEY: &str = "x-api-key";
+const NOT_PASSED_ON: [&str; 12] = [
+    "host",
+    "authorization",
+    API_KEY,
+    "cookie",
+    "connection",
+    "keep-alive",
+    "proxy-authorization",
+    "content-length",
+    "transfer-encoding",
+    "expect",
+    "te",
+    "accept-encoding",
+];
+
+/// Gives the real key, afresh for each call.
+pub type KeySource = Box<dyn Fn() -> BoxFuture<'static, Result<Option<String>, String>> + Send + Sync>;
+
+pub struct Config {
+    /// An origin with an optional prefix. A request's path is appended.
+    pub url: String,
+    pub key: KeySource,
+    /// The key that the sandbox has in the real one's place.
+    pub stand_in: String,
+    /// The only model that may be asked for.
+    pub model: Option<String>,
+    pub cap: u64,
+    pub allows_provider_tools: bool,
+    pub connector: Arc<Connector>,
+}
+
+#[derive(Debug)]
+pub enum Event {
+    /// `request` lacks what `prefix` says that an earlier call holds.
+    Called {
+        id: u64,
+        path: String,
+        request: Value,
+        prefix: Option<Prefix>,
+    },
+    Replied(Reply),
+    Refused {
+        why: String,
+    },
+    CapReached {
+        limit: u64,
+        tokens: u64,
+    },
+}
+
+#[derive(Debug)]
+pub struct Reply {
+    pub id: u64,
+    pub model: Option<String>,
+    /// 0 if the client left before the provider answered.
+    pub status: u16,
+    pub is_complete: bool,
+    pub usage: Option<Usage>,
+    pub body: String,
+    pub counted_so_far: u64,
+}
+
+pub struct Gateway {
+    config: Config,
+    report: Box<dyn Fn(Event) -> bool + Send + Sync>,
+    budget: Arc<Budget>,
+    /// With the number of calls so far.
+    history: Mutex<(u64, History)>,
+    refusals: AtomicU64,
+    has_reported_cap: AtomicBool,
+    turned_away: CancellationToken,
+    closing: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Gateway {
+    /// `report` returns whether the event was recorded. A call that was not is not made.
+    pub fn new(config: Config, report: impl Fn(Event) -> bool + Send + Sync + 'static) -> Arc<Self> {
+        Arc::new(Self {
+            budget: Budget::new(config.cap),
+            config,
+            report: Box::new(report),
+            history: Mutex::default(),
+            refusals: 0.into(),
+            has_reported_cap: false.into(),
+            turned_away: CancellationToken::new(),
+            closing: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+        })
+    }
+
+    pub fn serve(self: &Arc<Self>, listener: TcpListener) {
+        let (gateway, slots) = (self.clone(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+        self.spawn(async move {
+            while let Ok(slot) = slots.clone().acquire_owned().await {
+                let Ok((client, _)) = listener.accept().await else {
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                    continue;
+                };
+                let _ = client.set_nodelay(true);
+                let serving = gateway.clone();
+                gateway.spawn(async move {
+                    let service =
+                        service_fn(|request| async { Ok::<_, Infallible>(serving.answer(request).await) });
+                    let mut server = http1::Builder::new();
+                    let _ = server
+                        .timer(TokioTimer::new())
+                        .header_read_timeout(IDLE_TIME)
+                        .serve_connection(TokioIo::new(client), service)
+                        .await;
+                    drop(slot);
+                });
+            }
+        });
+    }
+
+    /// Resolves once a call has been refused for good, so that the agent can do no more.
+    pub async fn has_turned_away(&self) {
+        self.turned_away.cancelled().await;
+    }
+
+    /// Why the attempt fails, if the cap was exceeded or could not be held.
+    pub fn failure(&self) -> Option<String> {
+        self.budget.stop().map(|stop| stop.to_string())
+    }
+
+    /// Ends the calls in flight, each of which is recorded as it stands.
+    pub async fn shut_down(&self) {
+        self.closing.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(task));
+    }
+
+    pub(crate) fn report(&self, event: Event) -> bool {
+        (self.report)(event)
+    }
+
+    pub(crate) fn report_stop(&self) {
+        if let Some(Stop::Cap { limit, tokens }) = self.budget.stop()
+            && !self.has_reported_cap.swap(true, Ordering::Relaxed)
+        {
+            self.report(Event::CapReached { limit, tokens });
+        }
+    }
+
+    async fn answer(self: &Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+        self.forward(request).await.unwrap_or_else(|refusal| {
+            if self.refusals.fetch_add(1, Ordering::Relaxed) < MAX_REPORTED_REFUSALS {
+                self.report(Event::Refused { why: refusal.1.clone() });
+            }
+            refusal.into_response()
+        })
+    }
+
+    async fn forward(self: &Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
+        let (head, body) = request.into_parts();
+        let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await;
+        let body = body
+            .map_err(|why| {
+                Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the request cannot be read: {why}"))
+            })?
+            .to_bytes();
+        let route = self.route(&head)?;
+        let request = ModelRequest::read(route, body, &self.config)?;
+        let bytes = request.bytes.clone();
+        let ticket = self.budget.admit(request.worst_case()).await.map_err(|stop| {
+            self.report_stop();
+            self.turned_away.cancel();
+            Refusal(route.final_status(), stop.to_string())
+        })?;
+        let key = (self.config.key)().await.map_err(|why| Refusal(StatusCode::BAD_GATEWAY, why))?;
+
+        let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
+        let mut onward = Request::post(format!("{}{path}", self.config.url.trim_end_matches('/')))
+            .body(full(bytes.clone()))
+            .map_err(Refusal::bad)?;
+        *onward.headers_mut() = onward_headers(head.headers, key.as_deref())?;
+        let mut call = None;
+        if route != Route::CountTokens {
+            let model = request.json["model"].as_str().map(str::to_owned);
+            let id = self.record_call(route, path, request.json)?;
+            let (gateway, meter, request_bytes) = (self.clone(), Meter::new(route), bytes.len());
+            call = Some(Call {
+                gateway,
+                id,
+                ticket,
+                model,
+                request_bytes,
+                meter,
+                status: None,
+                body: Vec::new(),
+                is_complete: false,
+            });
+        }
+        match self.config.connector.send(onward).await {
+            Ok(response) => self.relay(response, call, key.as_deref()).await,
+            Err(why) => {
+                call.iter_mut().for_each(|call| call.status = Some(StatusCode::BAD_GATEWAY));
+                Err(Refusal(StatusCode::BAD_GATEWAY, why.to_string()))
+            }
+        }
+    }
+
+    fn route(&self, head: &hyper::http::request::Parts) -> Result<Route, Refusal> {
+        let given = |name: &str| head.headers.get(name).and_then(|value| value.to_str().ok());
+        if ![given(API_KEY), given("authorization").and_then(|value| value.strip_prefix("Bearer "))]
+            .contains(&Some(&self.config.stand_in))
+        {
+            return Err(Refusal(
+                StatusCode::UNAUTHORIZED,
+                "the key is not this run's; use the one in ANTHROPIC_API_KEY or OPENAI_API_KEY".to_owned(),
+            ));
+        }
+        if head.headers.contains_key(header::UPGRADE) {
+            return Err(Refusal(
+                StatusCode::UPGRADE_REQUIRED,
+                "WebSocket is not served; use plain HTTP".to_owned(),
+            ));
+        }
+        let route = Route::of(head.uri.path()).filter(|_| head.method == Method::POST);
+        route.ok_or_else(|| {
+            Refusal(
+                StatusCode::NOT_FOUND,
+                format!("{} {:.100} is not a model route", head.method, head.uri.path()),
+            )
+        })
+    }
+
+    fn record_call(&self, route: Route, path: &str, mut request: Value) -> Result<u64, Refusal> {
+        let (calls, history) = &mut *lock(&self.history);
+        *calls += 1;
+        let prefix = history.shorten(*calls, &mut request, route.conversation());
+        let is_recorded = self.report(Event::Called { id: *calls, path: path.to_owned(), request, prefix });
+        is_recorded
+            .then_some(*calls)
+            .ok_or_else(|| Refusal(route.final_status(), "the trace cannot be written".to_owned()))
+    }
+}
+
+/// The client's headers, with the real key wherever it put the stand-in.
+fn onward_headers(mut headers: HeaderMap, key: Option<&str>) -> Result<HeaderMap, Refusal> {
+    let keyed: Vec<_> = [(API_KEY, ""), ("authorization", "Bearer ")]
+        .into_iter()
+        .filter(|(name, _)| headers.contains_key(*name))
+        .collect();
+    for name in NOT_PASSED_ON {
+        headers.remove(name);
+    }
+    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    for ((name, scheme), key) in keyed.into_iter().filter_map(|place| Some((place, key?))) {
+        let value = HeaderValue::try_from(format!("{scheme}{key}"));
+        headers.insert(
+            name,
+            value.map_err(|_| {
+                Refusal(StatusCode::BAD_GATEWAY, "gateway.key cannot be sent as a header".to_owned())
+            })?,
+        );
+    }
+    Ok(headers)
+}

@@ -1,0 +1,33 @@
+//! The model gateway: it relays a sandbox's model calls with the real key, meters them, and caps them.
+//!
+//! ```no_run
+//! use jern_gateway::{Config, Gateway};
+//!
+//! # async fn example(config: Config, listener: tokio::net::TcpListener) {
+//! let gateway = Gateway::new(config, |event| {
+//!     println!("{event:?}");
+//!     true
+//! });
+//! gateway.serve(listener);
+//! // ... the agent runs ...
+//! gateway.shut_down().await;
+//! assert_eq!(gateway.failure(), None);
+//! # }
+//! ```
+#![forbid(unsafe_code)]
+
+mod budget;
+mod gateway;
+mod history;
+mod relay;
+mod request;
+mod route;
+mod usage;
+
+pub use gateway::{Config, Event, Gateway, KeySource, Reply};
+pub use history::Prefix;
+pub use usage::Usage;
+
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,41 @@
+//! Claude Code.
+
+use serde_json::{Value, json};
+
+use super::{Brief, Launch, Summary, TOOL_TIMEOUT_S, text, words};
+use crate::variables::{self, MCP_URL};
+
+pub(super) const INSTALL: &str = "install it with `npm install -g @anthropic-ai/claude-code`";
+
+pub(super) fn launch(brief: &Brief) -> Launch {
+    let servers = json!({"mcpServers": {"jern": {"type": "http", "url": brief.variable(MCP_URL), "timeout": TOOL_TIMEOUT_S * 1000}}});
+    let mut arguments = words(
+        "-p --output-format json --no-session-persistence --strict-mcp-config --allowedTools mcp__jern --permission-mode dontAsk",
+    );
+    // No settings of the repository's, which could redirect it or run commands, and no tools of its own.
+    arguments.extend(
+        ["--setting-sources", "", "--tools", "", "--mcp-config", &servers.to_string()].map(str::to_owned),
+    );
+    // With its settings go its instruction files, so one is put back.
+    arguments.extend(
+        brief
+            .instructions(&["CLAUDE.md", "AGENTS.md"])
+            .into_iter()
+            .flat_map(|file| ["--append-system-prompt-file".to_owned(), file]),
+    );
+    let mut variables =
+        variables::of([("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"), ("DISABLE_AUTOUPDATER", "1")]);
+    if let Some(model) = brief.model {
+        arguments.extend(["--model", model].map(str::to_owned));
+        // It would otherwise ask a smaller model for its chores, and be refused.
+        variables.extend(variables::of([("ANTHROPIC_DEFAULT_HAIKU_MODEL", model)]));
+    }
+    arguments.extend(["--", brief.task].map(str::to_owned));
+    Launch { arguments, variables, files: Vec::new() }
+}
+
+pub(super) fn summary(event: &Value) -> Summary {
+    let result =
+        (event["type"] == "result").then(|| text(event.get("result").unwrap_or(&event["subtype"])))?;
+    Some(if event["is_error"] == true { Err(result) } else { Ok(result) })
+}

@@ -1,0 +1,63 @@
+//! Codex. The project's trust is left unset, so it reads `AGENTS.md` and not `.codex/`.
+
+use serde_json::Value;
+
+use super::{Brief, Launch, Summary, TOOL_TIMEOUT_S, text, words};
+use crate::variables::MCP_URL;
+
+pub(super) const INSTALL: &str = "install it with `npm install -g @openai/codex`";
+
+pub(super) fn launch(brief: &Brief) -> Launch {
+    // Without the read-only sandbox, its own `apply_patch` would still write.
+    let config = format!(
+        r#"model_provider = "jern"
+approval_policy = "never"
+sandbox_mode = "read-only"
+web_search = "disabled"
+check_for_update_on_startup = false
+developer_instructions = "Your own tools are read-only here. Read, edit and run commands with the tools of the jern MCP server."
+
+[features]
+shell_tool = false
+plugins = false
+
+[analytics]
+enabled = false
+
+[model_providers.jern]
+name = "jern"
+base_url = "{}"
+env_key = "OPENAI_API_KEY"
+wire_api = "responses"
+
+[mcp_servers.jern]
+url = "{}"
+required = true
+tool_timeout_sec = {TOOL_TIMEOUT_S}
+default_tools_approval_mode = "approve"
+omit_tools_from = ["deferred", "code_mode"]
+"#,
+        brief.variable("OPENAI_BASE_URL"),
+        brief.variable(MCP_URL),
+    );
+    let mut arguments = words("exec --strict-config --ephemeral --json");
+    arguments.extend(
+        brief
+            .model
+            .into_iter()
+            .flat_map(|model| ["--model", model])
+            .chain(["--", brief.task])
+            .map(str::to_owned),
+    );
+    Launch { arguments, files: vec![(".codex/config.toml", config)], ..Launch::default() }
+}
+
+pub(super) fn summary(event: &Value) -> Summary {
+    match event["type"].as_str()? {
+        "turn.failed" => Some(Err(text(&event["error"]["message"]))),
+        "item.completed" if event["item"]["type"] == "agent_message" => {
+            Some(Ok(text(&event["item"]["text"])))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,32 @@
+//! Secrets reach the agent, and nothing that the runner writes.
+
+use crate::harness::*;
+
+#[test]
+fn a_secret_is_hidden_everywhere_and_a_file_that_gains_it_is_left_out() {
+    let world = World::new();
+    let script = r#"[ "$TOKEN" = "canary-$((6 * 7))-value" ]; printf %s "${TOKEN:0:5}"; sleep 0.2; echo "${TOKEN:5}"
+        echo "key=$TOKEN" > leak; printf '\0%s' "$TOKEN" > binary; echo fine > fine; touch "named-$TOKEN"
+        jern-runner call shell "{\"command\": \"echo $TOKEN\"}"; curl -s "http://$TOKEN/" -o /dev/null"#;
+    let spec = json!({"secrets": {"TOKEN": {"command": ["sh", "-c", "echo canary-$((6 * 7))-value"]}}});
+    let run = world.baseline(json!({"allow": ["shell"]})).sh_with(spec, script).ok();
+    assert_eq!(
+        (run.paths("changed"), run.paths("left_out")),
+        (vec!["fine"], vec!["binary", "leak", "named-[secret:TOKEN]"])
+    );
+    assert!(run.log().starts_with("[secret:TOKEN]\n"));
+    assert_has(&run.file("left-out.patch"), &["+key=[secret:TOKEN]"]);
+    assert_lacks(&(world.outside("cat out0/*.*") + &run.stdout + &run.stderr), &["canary-42"]);
+}
+
+#[test]
+fn a_short_or_missing_secret_is_a_spec_error() {
+    let world = World::new();
+    world
+        .set("SHORT", "1234567")
+        .sh_with(json!({"secrets": {"A": {"env": "SHORT"}}}), "true")
+        .is_refused(&["secrets.A", "8 bytes"]);
+    world
+        .sh_with(json!({"secrets": {"A": {"file": "absent"}}}), "true")
+        .is_refused(&["cannot read A", "absent"]);
+}
