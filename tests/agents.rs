@@ -82,12 +82,12 @@ fn a_preset_says_what_it_lacks_and_fails_if_it_never_reaches_the_server() {
     world
         .set("PATH", &world.at("bin"))
         .cli(&arguments)
-        .is_refused(&["npm install -g @anthropic-ai/claude-code"]);
+        .refused_with(&["npm install -g @anthropic-ai/claude-code"]);
     world
         .program("bin/claude", "echo key $ANTHROPIC_API_KEY")
         .cli(&arguments)
-        .is_refused(&["ANTHROPIC_API_KEY is not set"]);
-    world.cli(&arguments[..4]).is_refused(&["--task"]);
+        .refused_with(&["ANTHROPIC_API_KEY is not set"]);
+    world.cli(&arguments[..4]).refused_with(&["--task"]);
     let run = world.set("ANTHROPIC_API_KEY", "canary-key").cli(&arguments).exits(1);
     assert_has(&(run.log() + run.reason()), &["key sk-jern-", "never reached the jern MCP server"]);
 }
@@ -113,7 +113,7 @@ fn the_jern_runtime_is_launched_as_its_format_asks() {
     world
         .write("repo/jern.json", r#"{"mcp_servers": {"jern": {"command": "x"}}}"#)
         .run(spec)
-        .is_refused(&["mcp_servers"]);
+        .refused_with(&["mcp_servers"]);
 }
 
 #[test]

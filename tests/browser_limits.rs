@@ -4,7 +4,7 @@ use crate::browser::{click, evaluate, open, site};
 use crate::harness::*;
 
 #[test]
-fn a_page_that_never_yields_is_refused_and_the_next_open_works() {
+fn a_page_that_never_yields_refused_with_and_the_next_open_works() {
     let (world, spec) = site(&[
         ("spin", "<button id=b onclick='while (true) {}'>b</button>"),
         ("later", "<script>setTimeout(() => { while (true) {} }, 500)</script>"),

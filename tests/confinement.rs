@@ -225,6 +225,6 @@ fn doctor_tries_each_layer_and_knows_a_snap() {
             .program("bin/snapped", "exec /snap/bin/chromium \"$@\"")
             .set("JERN_CHROMIUM", &world.at("bin/snapped"));
         assert_has(&world.cli(&["doctor"]).ok().stdout, &["is a snap", "chrome-headless-shell"]);
-        world.cli(&["demo"]).is_refused(&["is a snap"]);
+        world.cli(&["demo"]).refused_with(&["is a snap"]);
     });
 }

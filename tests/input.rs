@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 #[test]
-fn a_faulty_spec_is_refused_by_file_and_key() {
+fn a_faulty_spec_refused_with_by_file_and_key() {
     let world = World::new();
     let cases = [
         (r#"{"limits": {"time": 5}}"#, "limits: unknown key \"time\"; did you mean \"time_s\"?"),
@@ -27,16 +27,16 @@ fn a_faulty_spec_is_refused_by_file_and_key() {
             .write("s.json", spec)
             .cli(&["run", "repo", "--spec", "s.json", "--out", "out", "--", "true"]);
         assert_lacks(&run.stderr, &["hunter2"]);
-        run.is_refused(&["s.json: ", fault]);
+        run.refused_with(&["s.json: ", fault]);
         assert!(!world.path("out").exists());
     }
-    world.cli(&["run", "--spec", "/dev/zero"]).is_refused(&["1 MiB"]);
-    world.cli(&["run", "repo"]).is_refused(&["no agent"]);
-    world.cli(&["run", "nowhere", "--", "true"]).is_refused(&["nowhere is neither"]);
+    world.cli(&["run", "--spec", "/dev/zero"]).refused_with(&["1 MiB"]);
+    world.cli(&["run", "repo"]).refused_with(&["no agent"]);
+    world.cli(&["run", "nowhere", "--", "true"]).refused_with(&["nowhere is neither"]);
     world
         .write("s.jsonl", "{\"tool\": \"list_dir\"}\n\n{\"tol\": 1}")
         .cli(&["run", "repo", "--script", "s.jsonl"])
-        .is_refused(&["s.jsonl: line 3", "\"tool\""]);
+        .refused_with(&["s.jsonl: line 3", "\"tool\""]);
 }
 
 #[test]
@@ -55,12 +55,12 @@ fn a_broken_baseline_never_falls_back_to_open() {
     world
         .write("repo/.jern/baseline.json", r#"{"policy": {"alow": []}}"#)
         .sh("true")
-        .is_refused(&[".jern/baseline.json", "did you mean \"allow\""]);
-    world.write("repo/.jern/baseline.json", " ".repeat(2 << 20)).sh("true").is_refused(&["1 MiB"]);
+        .refused_with(&[".jern/baseline.json", "did you mean \"allow\""]);
+    world.write("repo/.jern/baseline.json", " ".repeat(2 << 20)).sh("true").refused_with(&["1 MiB"]);
     world.outside("ln -sf gone repo/.jern/baseline.json");
-    world.sh("true").is_refused(&["it is a link"]);
+    world.sh("true").refused_with(&["it is a link"]);
     world.outside("rm repo/.jern/baseline.json; mkfifo repo/.jern/baseline.json");
-    world.sh("true").is_refused(&[".jern/baseline.json"]);
+    world.sh("true").refused_with(&[".jern/baseline.json"]);
     assert!(world.scratch_is_empty());
 }
 
@@ -71,5 +71,5 @@ fn an_out_folder_that_holds_an_attempt_is_never_overwritten() {
     let before = world.cli(&arguments).ok().file("trace.jsonl");
     let again = world.cli(&arguments);
     assert_eq!(again.file("trace.jsonl"), before);
-    again.is_refused(&["already holds an attempt"]);
+    again.refused_with(&["already holds an attempt"]);
 }

@@ -55,7 +55,7 @@ fn call_exits_1_on_a_refusal_and_only_works_inside() {
         &run.log(),
         &["[exit status 4]", "refused: mcp__jern__browser_read is not granted", "status 1\n0\n"],
     );
-    world.cli(&["call", "list_dir"]).is_refused(&["only inside a sandbox"]);
+    world.cli(&["call", "list_dir"]).refused_with(&["only inside a sandbox"]);
 }
 
 #[test]

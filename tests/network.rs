@@ -46,7 +46,7 @@ fn allowed_hosts_pass_and_are_counted_and_a_refusal_says_what_would_allow_it() {
 }
 
 #[test]
-fn under_open_an_address_is_refused_in_any_spelling_and_so_is_a_name_for_loopback() {
+fn under_open_an_address_refused_with_in_any_spelling_and_so_is_a_name_for_loopback() {
     let world = World::new();
     world
         .write("repo/wire.py", std::fs::read(test_program("wire.py")).unwrap())

@@ -23,7 +23,7 @@ fn show_says_where_each_rule_came_from() {
         serde_json::from_str(&world.cli(&["policy", "show", "repo", "--json"]).ok().stdout).unwrap();
     assert_eq!(json["digest"], "ed89fc887bd812e054979adc3bb5e0cd92d8c743cfe72f1c65663fb0bc707ef2");
     assert_eq!((&json["source"], &json["path"]), (&json!("baseline"), &json!(".jern/baseline.json")));
-    world.cli(&["policy", "show", "repo", "--browser"]).is_refused(&["mcp__jern__browser_*"]);
+    world.cli(&["policy", "show", "repo", "--browser"]).refused_with(&["mcp__jern__browser_*"]);
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn init_writes_a_baseline_under_which_the_repositorys_tests_pass() {
         &world.cli(&["policy", "init", "repo"]).ok().stdout,
         &["\"src/\"", "\"migrations/\"", "\"python3\""],
     );
-    world.cli(&["policy", "init", "repo"]).is_refused(&["exists already"]);
+    world.cli(&["policy", "init", "repo"]).refused_with(&["exists already"]);
     assert_eq!(world.sh("echo 'x = 1' > src/a.py").ok().receipt["verification"]["status"], "passed");
 }
 

@@ -25,8 +25,8 @@ fn a_short_or_missing_secret_is_a_spec_error() {
     world
         .set("SHORT", "1234567")
         .sh_with(json!({"secrets": {"A": {"env": "SHORT"}}}), "true")
-        .is_refused(&["secrets.A", "8 bytes"]);
+        .refused_with(&["secrets.A", "8 bytes"]);
     world
         .sh_with(json!({"secrets": {"A": {"file": "absent"}}}), "true")
-        .is_refused(&["cannot read A", "absent"]);
+        .refused_with(&["cannot read A", "absent"]);
 }

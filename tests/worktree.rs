@@ -45,8 +45,8 @@ fn a_url_or_a_ref_is_taken_at_that_commit_under_that_commits_policy() {
         let run = world.sh_with(json!({"repo": repo}), "cat a.txt; git branch --show-current; git status --short; git fsck 2>&1 | grep missing || true").ok();
         assert_eq!((run.log().as_str(), &run.receipt["policy"]["source"]), (seen, &json!(source)), "{repo}");
     }
-    world.sh_with(json!({"repo": {"ref": "nope"}}), "true").is_refused(&["\"nope\""]);
-    world.sh_with(json!({"repo": {"source": url, "ref": "nope"}}), "true").is_refused(&["\"nope\""]);
+    world.sh_with(json!({"repo": {"ref": "nope"}}), "true").refused_with(&["\"nope\""]);
+    world.sh_with(json!({"repo": {"source": url, "ref": "nope"}}), "true").refused_with(&["\"nope\""]);
 }
 
 #[test]

@@ -116,6 +116,18 @@ impl Ledger {
         }
     }
 
+    /// The first few hosts that were refused.
+    pub(crate) fn refused_hosts(&self) -> Vec<String> {
+        self.refusals
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .unreported
+            .keys()
+            .take(8)
+            .cloned()
+            .collect()
+    }
+
     /// Reports the sums.
     pub(crate) fn close(&self) {
         Tally::drain(&self.refusals)
@@ -147,7 +159,9 @@ impl Tally {
     }
 
     fn drain(tally: &Mutex<Self>) -> impl Iterator<Item = (String, u64)> {
-        let unreported = std::mem::take(&mut tally.lock().unwrap_or_else(PoisonError::into_inner).unreported);
+        let mut tally = tally.lock().unwrap_or_else(PoisonError::into_inner);
+        let unreported: Vec<_> =
+            tally.unreported.iter_mut().map(|(host, count)| (host.clone(), std::mem::take(count))).collect();
         unreported.into_iter().filter(|(_, count)| *count > 0)
     }
 }

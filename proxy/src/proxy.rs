@@ -90,6 +90,11 @@ impl Proxy {
         self.ledger.close();
     }
 
+    /// The first few hosts that were refused, for a message.
+    pub fn refused_hosts(&self) -> Vec<String> {
+        self.ledger.refused_hosts()
+    }
+
     pub fn is_egress_exceeded(&self) -> bool {
         self.ledger.budget.is_exceeded()
     }

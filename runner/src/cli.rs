@@ -33,6 +33,12 @@ pub(crate) enum Command {
     /// Explain, query and write policy
     #[command(subcommand)]
     Policy(PolicyCommand),
+    /// Show the environments
+    #[command(subcommand)]
+    Env(EnvCommand),
+    /// Manage the dependency cache
+    #[command(subcommand)]
+    Cache(CacheCommand),
     /// Inside a sandbox: the jern MCP server over stdio
     Mcp,
     /// Inside a sandbox: one tool call. Exits 1 on a refusal
@@ -82,6 +88,9 @@ pub(crate) struct Run {
     pub(crate) script: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) policy: PolicyFlags,
+    /// The environment [default: what `env recommend` says]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) env: Option<String>,
     /// Install no dependencies first
     #[arg(long)]
     pub(crate) no_setup: bool,
@@ -164,6 +173,47 @@ pub(crate) struct Question {
     /// May this host be contacted?
     #[arg(long, value_name = "HOST[:PORT]")]
     pub(crate) host: Option<String>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum EnvCommand {
+    /// Show each environment, with its tools and its revision on this machine
+    List {
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show which environment suits a repository, and why
+    Recommend {
+        #[arg(default_value = ".")]
+        repo: PathBuf,
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum CacheCommand {
+    /// Show the entries
+    List(CacheOf),
+    /// Remove old entries
+    Prune {
+        #[command(flatten)]
+        of: CacheOf,
+        /// Remove those saved at least this long ago; 0 removes all
+        #[arg(long, value_name = "DAYS", default_value_t = 30)]
+        older_than: u32,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct CacheOf {
+    /// file:///FOLDER or s3://BUCKET/PREFIX [default: the spec's, or the local one]
+    #[arg(long)]
+    pub(crate) url: Option<String>,
+    #[arg(long, value_name = "FILE")]
+    pub(crate) spec: Option<PathBuf>,
+    #[arg(long)]
+    pub(crate) json: bool,
 }
 
 fn seconds(text: &str) -> Result<NonZeroU64, String> {

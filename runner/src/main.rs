@@ -11,6 +11,7 @@ mod cli;
 mod commands;
 mod confinement;
 mod console;
+mod environment;
 mod failure;
 mod gateway;
 mod machine;

@@ -81,3 +81,10 @@ pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
 pub(crate) fn is_program(path: &Path) -> bool {
     path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
 }
+
+/// The runner's folder beneath an XDG variable, or else beneath that variable's default in the home.
+pub(crate) fn own_folder(variable: &str, default: &str) -> Result<PathBuf, String> {
+    let path = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = path(variable).or_else(|| Some(path("HOME")?.join(default)));
+    base.map(|base| base.join("jern-runner")).ok_or_else(|| format!("neither {variable} nor HOME is set"))
+}

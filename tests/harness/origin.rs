@@ -50,7 +50,7 @@ impl World {
             .write(&format!("{info}/WHEEL"), "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n")
             .write(&format!("{info}/entry_points.txt"), "[console_scripts]\ngreet = greet:main\n")
             .write(&format!("{info}/RECORD"), "");
-        let package = json!({"name": "wave", "version": "1.0.0", "bin": {"wave": "wave.js"}, "dist": {"tarball": "https://docs.test/npm/wave.tgz"}});
+        let package = json!({"name": "wave", "version": "1.0.0", "bin": {"wave": "wave.js"}, "scripts": {"postinstall": "touch installed"}, "dist": {"tarball": "https://docs.test/npm/wave.tgz"}});
         self.write("package/package.json", package.to_string())
             .write("package/wave.js", "#!/usr/bin/env node\nconsole.log('waving');\n");
         self.write(
@@ -69,6 +69,32 @@ impl World {
         self.write("turns.json", turns.to_string()).write("key", "real-canary-key\n");
         self.serve(9100, Command::new("/usr/bin/python3").arg(test_program("model.py")));
         json!({"gateway": {"url": "http://127.0.0.1:9100/prefix/", "key": {"file": "key"}}})
+    }
+
+    /// Starts SeaweedFS with one bucket, gives the operator its keys, and returns the bucket's URL.
+    pub(crate) fn s3(&self) -> &'static str {
+        let identity = json!({"name": "t", "credentials": [{"accessKey": "test-key", "secretKey": "test-secret"}], "actions": ["Admin", "Read", "Write", "List"]});
+        self.write("s3/keys.json", json!({"identities": [identity]}).to_string());
+        let arguments = "server -dir=s3 -ip=127.0.0.1 -s3 -s3.config=s3/keys.json -master.volumeSizeLimitMB=64 -volume.max=50 -master.telemetry=false";
+        self.serve(
+            8333,
+            Command::new(super::installed("seaweedfs/bin/weed"))
+                .args(arguments.split(' '))
+                .stderr(std::process::Stdio::null()),
+        );
+        let put = |path| {
+            format!(
+                "curl -s -o /dev/null -w '%{{http_code}}' -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' -u test-key:test-secret http://127.0.0.1:8333/{path}"
+            )
+        };
+        super::wait_until("the bucket is made", || self.outside(&put("bucket")) == "200");
+        super::wait_until("the bucket takes data", || {
+            self.outside(&(put("bucket/probe") + " -d probe")) == "200"
+        });
+        self.set("AWS_ENDPOINT_URL", "http://127.0.0.1:8333")
+            .set("AWS_ACCESS_KEY_ID", "test-key")
+            .set("AWS_SECRET_ACCESS_KEY", "test-secret");
+        "s3://bucket"
     }
 
     /// Each request that reached the model: its `path`, `headers` and `body`.

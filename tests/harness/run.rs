@@ -87,7 +87,7 @@ impl Run {
 
     /// Exits 2, and says all of this.
     #[track_caller]
-    pub(crate) fn is_refused(self, parts: &[&str]) {
+    pub(crate) fn refused_with(self, parts: &[&str]) {
         assert_has(&self.exits(2).stderr, parts);
     }
 

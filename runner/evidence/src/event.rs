@@ -19,6 +19,10 @@ pub enum Event {
         name: Phase,
     },
     Setup(Setup),
+    SetupOutput {
+        command: String,
+        output: String,
+    },
     SandboxStarted {
         phase: Phase,
         held: Held,

@@ -1,54 +1,39 @@
 //! Saving the change: now and then while the agent works, and for good once it is sealed.
 
 use std::convert::Infallible;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use jern_evidence::{Event, FileChange, Folder, LeftOut, RedactedStream, Redactor};
-use jern_policy::Policy;
 use jern_worktree::{Checkpoint, WorkTree};
 
 use super::Attempt;
 use super::ending::Ending;
 use crate::failure::Failure;
-use crate::record::Recorder;
 use crate::{blocking, lock};
 
 /// The trace names this many left-out paths. `left-out.patch` has them all.
 const MAX_NAMED: usize = 5000;
 
-pub(super) struct Checkpoints {
-    tree: Arc<WorkTree>,
-    policy: Arc<Policy>,
-    recorder: Arc<Recorder>,
-    /// Held while one is taken, so that an earlier one never overwrites a later.
-    latest: Mutex<Option<Checkpoint>>,
-}
-
-impl Checkpoints {
-    pub(super) fn new(tree: Arc<WorkTree>, policy: Arc<Policy>, recorder: Arc<Recorder>) -> Self {
-        Self { tree, policy, recorder, latest: None.into() }
-    }
-
-    async fn take(self: &Arc<Self>) -> Result<Checkpoint, Failure> {
-        let this = self.clone();
+impl Attempt {
+    async fn take_checkpoint(&self) -> Result<Checkpoint, Failure> {
+        let (tree, policy, recorder, latest) =
+            (self.tree.clone(), self.policy.clone(), self.recorder.clone(), self.latest_checkpoint.clone());
         blocking(move || {
-            let mut latest = lock(&this.latest);
-            let checkpoint = this.tree.checkpoint(&this.policy)?;
+            let mut latest = lock(&latest);
+            let checkpoint = tree.checkpoint(&policy)?;
             if latest.as_ref().is_none_or(|latest| !latest.same_as(&checkpoint)) {
-                write_patches(&this.tree, &checkpoint, &this.recorder.folder, &this.recorder.redactor)?;
-                this.recorder.record(event(&checkpoint));
+                write_patches(&tree, &checkpoint, &recorder.folder, &recorder.redactor)?;
+                recorder.record(event(&checkpoint));
             }
             Ok(latest.insert(checkpoint).clone())
         })
         .await
     }
-}
 
-impl Attempt {
     pub(super) async fn keep_checkpointing(&self) -> Infallible {
         loop {
             tokio::time::sleep(self.spec.limits.checkpoint()).await;
-            if let Err(why) = self.checkpoints.take().await {
+            if let Err(why) = self.take_checkpoint().await {
                 self.recorder
                     .console
                     .warn(&format!("a checkpoint failed, and the next will try again: {why}"));
@@ -58,7 +43,7 @@ impl Attempt {
 
     /// The last checkpoint, of a tree that nothing can write to any more.
     pub(super) async fn freeze(&self, ending: &mut Ending) -> Option<Checkpoint> {
-        match self.checkpoints.take().await {
+        match self.take_checkpoint().await {
             Ok(checkpoint) => {
                 if let Some(denial) = &checkpoint.exceeded {
                     let (why, by) = (denial.message.clone(), denial.by.clone());

@@ -1,26 +1,29 @@
 //! One attempt, from its spec to its receipt.
 
+mod cache;
 mod checkpoint;
 mod ending;
 mod prepare;
 pub(crate) mod rescue;
+mod setup;
 mod stage;
 mod verify;
 mod work;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use jern_evidence::{Event, Folder, Outcome, Receipt};
 use jern_policy::Policy;
-use jern_worktree::WorkTree;
+use jern_worktree::{Checkpoint, WorkTree};
 
-use self::checkpoint::Checkpoints;
 use self::ending::Ending;
 use crate::agent::Agent;
 use crate::confinement::Site;
+use crate::environment::Environment;
 use crate::failure::Failure;
+use crate::policy_files::PolicyFiles;
 use crate::record::Recorder;
 use crate::spec::Spec;
 use crate::stop::Signals;
@@ -34,7 +37,14 @@ pub(crate) struct Attempt {
     tree: Arc<WorkTree>,
     site: Arc<Site>,
     recorder: Arc<Recorder>,
-    checkpoints: Arc<Checkpoints>,
+    environment: Environment,
+    policy_files: PolicyFiles,
+    /// The home that setup and the agent share.
+    home: PathBuf,
+    /// A copy of the tree and the home as setup left them.
+    pristine: Option<PathBuf>,
+    /// Locked while one is taken, so that an earlier one never overwrites a later.
+    latest_checkpoint: Arc<Mutex<Option<Checkpoint>>>,
     signals: Signals,
     chromium: Result<PathBuf, String>,
     secrets: Variables,
@@ -43,7 +53,7 @@ pub(crate) struct Attempt {
 
 /// Runs an attempt. An error means that there is no receipt; every other end, however bad, has one.
 pub(crate) async fn run(spec: Spec, out: Option<PathBuf>) -> Result<Receipt, Failure> {
-    let attempt = Attempt::prepare(spec, out).await?;
+    let mut attempt = Attempt::prepare(spec, out).await?;
     let receipt = attempt.conduct().await;
     attempt.recorder.console.flush().await;
     receipt
@@ -51,13 +61,17 @@ pub(crate) async fn run(spec: Spec, out: Option<PathBuf>) -> Result<Receipt, Fai
 
 impl Attempt {
     /// Every way of ending goes down this one path.
-    async fn conduct(&self) -> Result<Receipt, Failure> {
+    async fn conduct(&mut self) -> Result<Receipt, Failure> {
         let mut ending = Ending::default();
-        let stage = self.open_agents_stage().await.inspect_err(|_| self.recorder.folder.release())?;
-        self.work(stage, &mut ending).await;
+        self.set_up(&mut ending).await.inspect_err(|_| self.recorder.folder.release())?;
+        self.run_agent(&mut ending).await.inspect_err(|_| self.recorder.folder.release())?;
         let frozen = self.freeze(&mut ending).await;
         self.verify(frozen.as_ref(), &mut ending).await;
         self.finish(ending, frozen.is_some_and(|frozen| !frozen.change.files.is_empty()))
+    }
+
+    fn continued_branch(&self) -> Option<&str> {
+        None
     }
 
     /// Closes the trace, and derives the receipt from it.

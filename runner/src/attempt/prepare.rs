@@ -9,11 +9,11 @@ use jern_sandbox::{Identity, Landlock, View};
 use jern_worktree::WorkTree;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::checkpoint::Checkpoints;
 use super::{Attempt, rescue};
 use crate::agent::Agent;
 use crate::confinement::Site;
 use crate::console::Console;
+use crate::environment::{Catalog, Environment};
 use crate::failure::Failure;
 use crate::policy_files::PolicyFiles;
 use crate::record::Recorder;
@@ -88,6 +88,16 @@ impl Attempt {
         let policy = Arc::new(policy_files.pin()?);
         policy.warnings().for_each(|warning| console.warn(warning));
 
+        let environment = Environment::choose(&Catalog::load()?, &spec.environment, &tree.path())
+            .await
+            .map_err(Failure::bad)?;
+        if let Some(cache) =
+            spec.cache.location().ok().filter(|cache| environment.setup.is_ok() && cache.folder().is_some())
+        {
+            // Only what exists can be hidden. If it cannot be made, that is a miss.
+            let _ = cache.open();
+        }
+
         let variables = variables::basics(&mut view);
         let chromium = chromium::find(spec.browser.path.as_deref(), &mut view);
         show_read_only(&spec, &mut view)?;
@@ -101,7 +111,7 @@ impl Attempt {
 
         let (folder, trace) = Folder::claim(&out, redactor.clone()).map_err(Failure::bad)?;
         view.hide(folder.path());
-        rescue::leave_note(&scratch, &run_id, &folder, policy_files, !secrets.is_empty())?;
+
         let recorder = Recorder::new(folder, trace, console, redactor);
         let size = machine::describe(spec.machine);
         let site = Site {
@@ -120,7 +130,7 @@ impl Attempt {
             egress_bytes: spec.limits.egress_mb() << 20,
             made: 0.into(),
         };
-        let checkpoints = Arc::new(Checkpoints::new(tree.clone(), policy.clone(), recorder.clone()));
+        let home = site.new_home()?;
         let attempt = Self {
             run_id,
             spec,
@@ -129,7 +139,11 @@ impl Attempt {
             tree,
             site: site.into(),
             recorder,
-            checkpoints,
+            environment,
+            policy_files,
+            home,
+            pristine: None,
+            latest_checkpoint: Arc::default(),
             signals,
             chromium,
             secrets,
@@ -189,11 +203,9 @@ impl Attempt {
 
 /// Where attempts without `--out` go.
 pub(super) fn runs_folder() -> Result<PathBuf, Failure> {
-    let variable = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let state = variable("XDG_STATE_HOME").or_else(|| Some(variable("HOME")?.join(".local/state")));
-    Ok(state
-        .ok_or_else(|| Failure::bad("neither XDG_STATE_HOME nor HOME is set; give --out"))?
-        .join("jern-runner/runs"))
+    variables::own_folder("XDG_STATE_HOME", ".local/state")
+        .map(|folder| folder.join("runs"))
+        .map_err(|why| Failure::bad(format!("{why}; give --out")))
 }
 
 /// Read now, so that a bad one stops the run before it starts. No sandbox gets them before the agent's.

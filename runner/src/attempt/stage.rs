@@ -43,7 +43,7 @@ impl Attempt {
         let purpose = Purpose {
             phase,
             workspace: tree.path(),
-            home,
+            home: home.clone(),
             read_only: read_only.take(MAX_READ_ONLY).collect(),
             reach: Reach::Policy(self.policy.clone()),
             addresses: declared.iter().map(Declared::address).chain(vec![ANY_PORT; sockets]).collect(),
@@ -52,6 +52,7 @@ impl Attempt {
         let mut sockets = sockets.into_iter();
 
         let mut variables = confinement.variables.clone();
+        self.add_installed(&mut variables, &tree.path(), &home);
         variables.extend(declared.iter().flat_map(Declared::variables));
         variables.extend(self.spec.agent.env.clone().into_iter().chain(self.secrets.clone()));
         let launcher = chromium::Confined {

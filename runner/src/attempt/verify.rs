@@ -96,10 +96,21 @@ impl Attempt {
     async fn open_checks_stage(&self, number: usize, frozen: &Checkpoint) -> Result<Tools, Failure> {
         let (tree, frozen, folder) =
             (self.tree.clone(), frozen.clone(), self.site.scratch.path().join(format!("check-{number}")));
+        let (pristine, home) = (self.pristine.clone(), self.site.new_home()?);
+        let copy = {
+            let home = home.clone();
+            move || match pristine {
+                None => tree.copy_of(&frozen, folder),
+                Some(pristine) => {
+                    jern_worktree::copy_sealed(&pristine.join("home"), &home)?;
+                    tree.copy_after_setup(&frozen, &pristine.join("tree"), folder)
+                }
+            }
+        };
         let plan = StagePlan {
             phase: Phase::Verification,
-            tree: crate::blocking(move || tree.copy_of(&frozen, folder)).await?.into(),
-            home: self.site.new_home()?,
+            tree: crate::blocking(copy).await?.into(),
+            home,
             // Criteria are the operator's, so they need no grant.
             policy: Sources { browser: true, ..Sources::default() }.pin().map_err(Failure::broken)?.into(),
             screenshot_prefix: format!("check{number}-"),
@@ -213,7 +224,7 @@ impl Attempt {
         }
     }
 
-    fn show_end_of(&self, text: &str) {
+    pub(super) fn show_end_of(&self, text: &str) {
         const LINES: usize = 15;
         text.lines()
             .skip(text.lines().count().saturating_sub(LINES))

@@ -21,7 +21,7 @@ use crate::variables::{self, MCP_URL, MCP_URL_FILE, Variables};
 /// How long an agent that has been refused at the cap gets to stop by itself.
 const AFTER_THE_CAP: Duration = Duration::from_secs(5);
 
-pub(super) struct AgentsStage {
+struct AgentsStage {
     tools: Arc<Tools>,
     gate: Arc<Gate>,
     gateway: Option<Arc<Gateway>>,
@@ -30,8 +30,32 @@ pub(super) struct AgentsStage {
 }
 
 impl Attempt {
-    pub(super) async fn open_agents_stage(&self) -> Result<AgentsStage, Failure> {
-        let home = self.site.new_home()?;
+    /// An error means that nothing has run, in this phase or before it.
+    pub(super) async fn run_agent(&self, ending: &mut Ending) -> Result<(), Failure> {
+        if ending.is_cut_short {
+            return Ok(());
+        }
+        match self.open_agents_stage().await {
+            Ok(stage) => self.work(stage, ending).await,
+            Err(failure)
+                if self.environment.setup.is_ok() && !matches!(failure, Failure::CannotConfine(_)) =>
+            {
+                ending.abort(failure.to_string())
+            }
+            Err(failure) => return Err(failure),
+        }
+        Ok(())
+    }
+
+    async fn open_agents_stage(&self) -> Result<AgentsStage, Failure> {
+        super::rescue::leave_note(
+            &self.site.scratch,
+            &self.run_id,
+            &self.recorder.folder,
+            self.policy_files.clone(),
+            !self.secrets.is_empty(),
+        )?;
+        let home = self.home.clone();
         let plan = StagePlan {
             phase: Phase::Agent,
             tree: self.tree.clone(),
@@ -86,7 +110,7 @@ impl Attempt {
     }
 
     /// Runs the agent until it ends or has to be ended, and seals its sandbox.
-    pub(super) async fn work(
+    async fn work(
         &self,
         AgentsStage { tools, gate, gateway, launch, mut log }: AgentsStage,
         ending: &mut Ending,

@@ -2,6 +2,7 @@
 
 mod demo;
 mod doctor;
+mod environments;
 mod inside;
 mod policy;
 mod policy_init;
@@ -9,7 +10,7 @@ mod policy_suggest;
 
 use std::process::ExitCode;
 
-use crate::cli::{Command, Output, PolicyCommand};
+use crate::cli::{CacheCommand, Command, EnvCommand, Output, PolicyCommand};
 use crate::failure::{Failure, exit_code};
 use crate::spec::Spec;
 use crate::{attempt, console};
@@ -23,6 +24,12 @@ pub(crate) async fn dispatch(command: Command) -> Result<ExitCode, Failure> {
         Command::Policy(PolicyCommand::Check { of, question }) => policy::check(&of, question).await,
         Command::Policy(PolicyCommand::Init { repo }) => policy_init::run(&repo),
         Command::Policy(PolicyCommand::Suggest { out }) => policy_suggest::run(&out),
+        Command::Env(EnvCommand::List { json }) => environments::list(json).await,
+        Command::Env(EnvCommand::Recommend { repo, json }) => environments::recommend(&repo, json),
+        Command::Cache(CacheCommand::List(of)) => environments::list_cache(&of).await,
+        Command::Cache(CacheCommand::Prune { of, older_than }) => {
+            environments::prune_cache(&of, older_than).await
+        }
         Command::Mcp => inside::mcp().await,
         Command::Call { tool, json } => inside::call(&tool, json).await,
     }

@@ -27,10 +27,7 @@ impl Spec {
             "repo.ref: it is not a branch, tag or commit",
         )?;
         require(self.repo.source.iter().all(|source| !source.is_empty()), "repo.source: it is empty")?;
-        require(
-            self.environment.setup.iter().all(|command| command.is_empty()),
-            "environment.setup: this version runs no setup",
-        )?;
+        self.check_environment()?;
         self.check_agent()?;
         self.check_limits()?;
         self.network.connector()?;
@@ -114,6 +111,24 @@ impl Spec {
         agent.read_only.iter().try_for_each(|path| {
             require(path.exists(), &format!("agent.read_only: {} does not exist", path.display()))
         })
+    }
+
+    fn check_environment(&self) -> Result<(), String> {
+        let environment = &self.environment;
+        require(
+            environment.setup_timeout().as_secs() <= MAX_SECONDS,
+            "environment.setup_timeout_s: it may be four hours at most",
+        )?;
+        let hosts = environment
+            .setup_hosts
+            .iter()
+            .flatten()
+            .map(|entry| jern_policy::HostPattern::try_from(entry.clone()));
+        hosts
+            .map(|host| host.map(drop))
+            .collect::<Result<(), _>>()
+            .map_err(|fault| format!("environment.setup_hosts: {fault}"))?;
+        self.cache.url.iter().try_for_each(|_| self.cache.location().map(drop))
     }
 
     fn check_limits(&self) -> Result<(), String> {

@@ -16,6 +16,7 @@ impl Spec {
         set(&mut spec.task, &flags.task);
         set(&mut spec.repo.source, &flags.repo);
         set(&mut spec.repo.reference, &flags.reference);
+        set(&mut spec.environment.name, &flags.env);
         set(&mut spec.machine, &flags.machine);
         set(&mut spec.limits.time_s, &flags.time_limit);
         set(&mut spec.environment.setup, &flags.no_setup.then(String::new));

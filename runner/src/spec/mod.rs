@@ -13,6 +13,7 @@ use std::time::Duration;
 
 pub(crate) use credential::{Credential, read_optional};
 use jern_policy::Digest;
+use jern_store::Location;
 pub(crate) use load::read_bounded;
 pub(crate) use network::Network;
 pub(crate) use repo::Repo;
@@ -41,6 +42,7 @@ sections! {
         pub(crate) agent: Agent,
         pub(crate) policy: Policy,
         pub(crate) environment: Environment,
+        pub(crate) cache: Cache,
         pub(crate) machine: Option<Size>,
         pub(crate) limits: Limits,
         pub(crate) sandbox: Sandbox,
@@ -83,8 +85,24 @@ sections! {
     }
 
     pub(crate) struct Environment {
-        /// A shell command. An empty one means that there is no setup.
+        /// The default is what `env recommend` says.
+        pub(crate) name: Option<String>,
+        /// The run is refused unless this machine has this one.
+        pub(crate) revision: Option<String>,
+        /// The digest of the image that the runner is in.
+        pub(crate) image: Option<String>,
+        /// A shell command, in place of the environment's own. An empty one means that there is no setup.
         pub(crate) setup: Option<String>,
+        /// In place of the hosts that the package managers name.
+        pub(crate) setup_hosts: Option<Vec<String>>,
+        /// More globs for the files that the cache key is made from.
+        pub(crate) lockfiles: Vec<String>,
+        setup_timeout_s: Option<NonZeroU64>,
+    }
+
+    pub(crate) struct Cache {
+        /// `file:///...` or `s3://...`. The default is a folder in `$XDG_CACHE_HOME`.
+        pub(crate) url: Option<String>,
     }
 
     pub(crate) struct Limits {
@@ -139,6 +157,22 @@ impl Agent {
     }
 }
 
+impl Environment {
+    pub(crate) fn setup_timeout(&self) -> Duration {
+        Duration::from_secs(or(self.setup_timeout_s, 600))
+    }
+}
+
+impl Cache {
+    pub(crate) fn location(&self) -> Result<Location, String> {
+        match &self.url {
+            Some(url) => Location::parse(url).map_err(|fault| format!("cache.url: {fault}")),
+            None => crate::variables::own_folder("XDG_CACHE_HOME", ".cache")
+                .map(|folder| Location::Folder(folder.join("dependencies"))),
+        }
+    }
+}
+
 impl Limits {
     pub(crate) fn time(&self) -> Duration {
         Duration::from_secs(or(self.time_s, 2700))
@@ -181,10 +215,12 @@ impl Spec {
 
     /// The operator's files that no sandbox may read, wherever they lie.
     pub(crate) fn private_files(&self) -> Vec<PathBuf> {
+        let cache = self.cache.location().ok().and_then(|location| location.folder().map(PathBuf::from));
         self.clone()
             .credentials()
             .filter_map(|credential| credential.file.clone())
             .chain(self.file.clone())
+            .chain(cache)
             .collect()
     }
 }

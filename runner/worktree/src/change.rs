@@ -61,6 +61,10 @@ impl Change {
 }
 
 impl FileChange {
+    pub(crate) fn is_deletion(&self) -> bool {
+        self.mode == "000000"
+    }
+
     pub(crate) fn sides(&self) -> impl Iterator<Item = &RepoPath> {
         std::iter::once(&self.path).chain(&self.renamed_from)
     }
@@ -176,7 +180,7 @@ fn leave_out(
     };
     let (mut kept, mut refused) = (Vec::new(), HashSet::new());
     for (file, withholding) in files.iter().zip(withholdings) {
-        match refusal(file).or(withholding) {
+        match refusal(file).or(withholding).or_else(|| left_out.get(&file.path).cloned()) {
             None => kept.push(file.clone()),
             Some(why) => {
                 let why = if file.renamed_from.is_some() {

@@ -12,6 +12,7 @@ use crate::error::Step;
 use crate::git::{Git, to_records};
 use crate::root::Root;
 use crate::scan::{MAX_FILE_BYTES, Scan, too_large};
+use crate::setup::BySetup;
 use crate::{Edit, Error, WorkTree, remove_tree};
 
 /// A copy of the starting index, to be changed and written as a tree.
@@ -94,7 +95,7 @@ impl WorkTree {
                     continue;
                 }
             };
-            match content {
+            match self.apart_from_setup(path, content, skipped).step(format_args!("read {path}"))? {
                 Content::Gone => draft.remove(path),
                 // On disk it would replace the starting tree's attributes for the files beside it.
                 Content::File { bytes, permissions } if path.segments().last() == Some(b".gitattributes") => {
@@ -131,6 +132,31 @@ impl WorkTree {
                 Ok(Content::File { bytes: Box::new(file.take(stat.size)), permissions: stat.permissions() })
             }
         }
+    }
+
+    /// Takes setup's share out of a file. Where that cannot be done, the file is staged whole, to be left out.
+    fn apart_from_setup<'a>(
+        &self,
+        path: &RepoPath,
+        content: Content<'a>,
+        skipped: &mut BTreeMap<RepoPath, String>,
+    ) -> io::Result<Content<'a>> {
+        let (why, content) = match (self.start.by_setup.get(path), content) {
+            (None, content) | (_, content @ Content::Gone) => return Ok(content),
+            (Some(BySetup::Made), content) => ("setup made it", content),
+            (Some(BySetup::Changed(Some(after_setup))), Content::File { mut bytes, permissions }) => {
+                let mut now = Vec::new();
+                bytes.read_to_end(&mut now)?;
+                let file = |bytes| Content::File { bytes: Box::new(io::Cursor::new(bytes)), permissions };
+                match self.without_setup(path, after_setup, &now) {
+                    Some(merged) => return Ok(file(merged)),
+                    None => ("setup changed the same lines", file(now)),
+                }
+            }
+            (Some(BySetup::Changed(_)), content) => ("setup changed it too", content),
+        };
+        skipped.insert(path.clone(), why.to_owned());
+        Ok(content)
     }
 
     /// One file that git refuses, for its encoding say, must not cost the rest. Halving finds it.

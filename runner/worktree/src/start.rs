@@ -26,6 +26,7 @@ pub(crate) struct Start {
     /// Submodules that were not fetched. No file can be added beneath one.
     pub(crate) submodules: HashSet<RepoPath>,
     pub(crate) ignores: Ignores,
+    pub(crate) by_setup: HashMap<RepoPath, crate::setup::BySetup>,
 }
 
 impl Start {

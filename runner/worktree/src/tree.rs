@@ -54,7 +54,7 @@ impl Place {
         Git { dir: self.folder.join("git") }
     }
 
-    fn start_file(&self) -> PathBuf {
+    pub(crate) fn start_file(&self) -> PathBuf {
         self.folder.join("start")
     }
 }
@@ -156,6 +156,14 @@ impl WorkTree {
         for folder in &self.start.empty {
             let _ = root.make_folder(folder);
         }
+        Ok(Self { place, root, git, start, withheld: Withheld::default(), memory: Mutex::default() })
+    }
+
+    /// A tree at `place`, whose files are there already, with this one's history and ignore rules.
+    pub(crate) fn beside(&self, place: Place) -> Result<Self, Error> {
+        let (root, git) = (Root::open(&place.files(), place.owner).step("open the work tree")?, place.git());
+        let history = History::borrowed(&git, &self.git, &self.start.history)?;
+        let start = Start { history, ignores: self.start.ignores.clone(), ..Start::default() };
         Ok(Self { place, root, git, start, withheld: Withheld::default(), memory: Mutex::default() })
     }
 

@@ -1,0 +1,67 @@
+//! The manifest: the first member of an entry, which lists all that a restore may make.
+
+use std::io::{self, Read, Write};
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+pub(crate) const NAME: &str = "manifest.json";
+pub(crate) const MAX_MANIFEST_BYTES: u64 = 256 << 20;
+pub(crate) const MAX_ITEMS: usize = 1_000_000;
+pub(crate) const MAX_BYTES: u64 = 32 << 30;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Manifest {
+    pub(crate) version: u32,
+    pub(crate) key: String,
+    /// A folder comes before what it holds.
+    pub(crate) items: Vec<Item>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Item {
+    /// As the sandbox sees it.
+    pub(crate) path: String,
+    pub(crate) mode: u32,
+    /// Seconds and nanoseconds.
+    pub(crate) modified: (i64, i64),
+    pub(crate) kind: Kind,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Kind {
+    Folder,
+    /// A folder that was there before setup. Only its time is restored.
+    Touched,
+    File {
+        size: u64,
+        sha256: String,
+    },
+    HardLink {
+        to: String,
+    },
+    Link {
+        target: String,
+    },
+    /// A link out to a declared tool, which is made again to wherever this machine has that tool.
+    Tool {
+        name: String,
+        target: String,
+    },
+}
+
+/// Copies a stream, and returns its length and SHA-256.
+pub(crate) fn copy_hashing(
+    mut from: impl Read,
+    mut to: impl Write,
+    buffer: &mut [u8],
+) -> io::Result<(u64, String)> {
+    let (mut hasher, mut size) = (Sha256::new(), 0);
+    while let length @ 1.. = from.read(buffer)? {
+        hasher.update(&buffer[..length]);
+        to.write_all(&buffer[..length])?;
+        size += length as u64;
+    }
+    Ok((size, hex::encode(hasher.finalize())))
+}

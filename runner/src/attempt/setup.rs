@@ -1,0 +1,217 @@
+//! Setup: the dependencies come from the cache, or from a command in a sandbox of its own.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use jern_cache::{Root, Roots};
+use jern_evidence::{CacheUse, Event, Phase};
+use jern_mcp::Ending as CommandEnding;
+use jern_proxy::Reach;
+use jern_sandbox::{BIN, HOME, WORKSPACE};
+
+use super::Attempt;
+use super::cache::Cache;
+use super::ending::Ending;
+use crate::confinement::Purpose;
+use crate::environment::Setup;
+use crate::failure::Failure;
+use crate::shell::{self, Job};
+use crate::variables::{self, Variables};
+
+/// Where package managers put programs, in the work tree and in the home.
+const PROGRAM_FOLDERS: [(&str, &[&str]); 2] = [
+    (WORKSPACE, &[".venv/bin", "venv/bin", "node_modules/.bin"]),
+    (HOME, &[".venv/bin", ".local/bin", ".cargo/bin", "go/bin", ".dotnet/tools"]),
+];
+/// Downloads that were only a means to an install are not worth keeping.
+const QUIET: [(&str, &str); 7] = [
+    ("CI", "true"),
+    ("PIP_NO_CACHE_DIR", "1"),
+    ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+    ("npm_config_cache", "/tmp/npm"),
+    ("npm_config_audit", "false"),
+    ("npm_config_fund", "false"),
+    ("npm_config_update_notifier", "false"),
+];
+
+impl Attempt {
+    /// Leaves the tree and the home as the agent is to find them. An error means that nothing ran.
+    pub(super) async fn set_up(&mut self, ending: &mut Ending) -> Result<(), Failure> {
+        let mut record = jern_evidence::Setup {
+            environment: Some(self.environment.name.clone()),
+            revision: self.environment.revision.clone(),
+            image: Some(self.spec.environment.image.clone().unwrap_or_else(|| "unpinned".to_owned())),
+            cache: CacheUse::None,
+            why: self.environment.setup.as_ref().err().map(|why| (*why).to_owned()),
+        };
+        if let Ok(setup) = &self.environment.setup {
+            self.recorder.phase(Phase::Setup, &format!("Setting up {}", self.environment.name));
+            let (cache, why) = self.restore_or_run(setup, ending).await?;
+            (record.cache, record.why) = (cache, Some(why));
+            if let Err(why) = self.absorb_setup() {
+                ending.abort(format!("what setup made cannot be recorded: {why}"));
+            }
+        }
+        self.recorder.record(Event::Setup(record));
+        Ok(())
+    }
+
+    async fn restore_or_run(
+        &self,
+        setup: &Setup,
+        ending: &mut Ending,
+    ) -> Result<(CacheUse, String), Failure> {
+        for (name, content) in setup.access.iter().flat_map(|access| &access.files) {
+            self.site.put(&self.home, name, content)?;
+        }
+        let roots = Roots {
+            workspace: Root { path: self.tree.path(), seen_at: WORKSPACE },
+            home: Root { path: self.home.clone(), seen_at: HOME },
+            owner: self.site.identity.owner(),
+            tools: setup.tools.clone(),
+        };
+        let cache = Cache::new(self, setup, roots)?;
+        let why_missed = match cache.restore().await? {
+            Ok(why) => return Ok((CacheUse::Hit, why)),
+            Err(why) => why,
+        };
+        self.recorder.console.step(&format!("cache miss: {why_missed}"));
+        let before = cache.snapshot().await;
+        self.run_setup(setup, ending).await?;
+        let saved = if ending.is_cut_short {
+            Err("setup did not finish".to_owned())
+        } else {
+            cache.save(before).await
+        };
+        saved
+            .as_ref()
+            .err()
+            .into_iter()
+            .for_each(|why| self.recorder.console.step(&format!("not cached: {why}")));
+        Ok((
+            CacheUse::Miss,
+            saved.map_or_else(
+                |why| format!("{why_missed}; not cached: {why}"),
+                |()| format!("{why_missed}; saved"),
+            ),
+        ))
+    }
+
+    /// With no secret, no gateway and no MCP server, and the network open to the setup hosts alone.
+    async fn run_setup(&self, setup: &Setup, ending: &mut Ending) -> Result<(), Failure> {
+        let purpose = Purpose {
+            phase: Phase::Setup,
+            workspace: self.tree.path(),
+            home: self.home.clone(),
+            read_only: [".jern", "jern.json"].map(Into::into).into(),
+            reach: Reach::Setup(setup.hosts.clone()),
+            addresses: Vec::new(),
+        };
+        let (confinement, _) = self.site.confine(purpose).await?;
+        let mut variables = confinement.variables.clone();
+        variables.extend(variables::of(QUIET).into_iter().chain(self.registry_variables()));
+        let (sandbox, limit) = (&confinement.sandbox, self.spec.environment.setup_timeout());
+        let run = async {
+            let job = Job::start(
+                sandbox,
+                shell::command(&format!("set -o pipefail\n{}", setup.command), &variables),
+                &self.recorder.redactor,
+            )
+            .await?;
+            let output = job.output.clone();
+            tokio::select! {
+                ran = job.finish(sandbox, limit) => ran,
+                never = self.show_progress(&output) => match never {},
+            }
+        };
+        let ran = tokio::select! {
+            ran = run => Some(ran.map_err(|cause| format!("it could not be run: {cause}"))),
+            () = sandbox.disk_exhausted() => Some(Err("the disk was running out of space".to_owned())),
+            signal = self.signals.first() => {
+                ending.interrupt(signal);
+                None
+            }
+        };
+        let sealed = confinement.seal().await.map(drop);
+        let result = ran.map_or(Ok(()), |ran| {
+            let ran = ran?;
+            self.recorder
+                .record(Event::SetupOutput { command: setup.command.clone(), output: ran.output.clone() });
+            let how = match ran.ending {
+                CommandEnding::Status(0) => return Ok(()),
+                CommandEnding::Status(status) => format!("it exited with status {status}"),
+                CommandEnding::Killed(how) => format!("it {how}"),
+                CommandEnding::TimedOut => {
+                    format!("it timed out after {} s (environment.setup_timeout_s)", limit.as_secs())
+                }
+            };
+            self.show_end_of(&ran.output);
+            let refused = confinement.proxy.refused_hosts();
+            let refused = if refused.is_empty() {
+                String::new()
+            } else {
+                format!("; refused, as not among the setup hosts: {}", refused.join(", "))
+            };
+            let output = ran.output.trim();
+            Err(format!(
+                "{how}{refused}; its output ends: {}",
+                &output[output.ceil_char_boundary(output.len().saturating_sub(300))..]
+            ))
+        });
+        let egress =
+            confinement.proxy.is_egress_exceeded().then(|| "egress went over limits.egress_mb".to_owned());
+        result
+            .and(sealed)
+            .err()
+            .or(egress)
+            .into_iter()
+            .for_each(|why| ending.abort(format!("setup failed: {why}")));
+        Ok(())
+    }
+
+    async fn show_progress(&self, output: &shell::Output) -> std::convert::Infallible {
+        let mut shown = String::new();
+        loop {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            if let Some(line) = output.ending().lines().last().filter(|line| *line != shown) {
+                self.recorder.console.step(line);
+                shown = line.to_owned();
+            }
+        }
+    }
+
+    /// Makes what setup left the starting point, and keeps a copy of it for verification.
+    fn absorb_setup(&mut self) -> Result<(), Failure> {
+        let tree = Arc::get_mut(&mut self.tree).ok_or_else(|| Failure::broken("the work tree is in use"))?;
+        tokio::task::block_in_place(|| tree.absorb_setup())?;
+        if self.policy.test_command().is_some() || !self.spec.acceptance.is_empty() {
+            let pristine = self.site.scratch.path().join("pristine");
+            tokio::task::block_in_place(|| {
+                std::fs::create_dir(&pristine)?;
+                jern_worktree::copy_sealed(&self.tree.path(), &pristine.join("tree"))?;
+                Ok::<_, Failure>(jern_worktree::copy_sealed(&self.home, &pristine.join("home"))?)
+            })?;
+            self.pristine = Some(pristine);
+        }
+        Ok(())
+    }
+
+    /// So that a later install, under a policy that allows the host, goes to the same registry.
+    fn registry_variables(&self) -> Variables {
+        let access = self.environment.setup.iter().flat_map(|setup| &setup.access);
+        access.flat_map(|access| access.variables.clone()).filter(|(_, value)| !value.is_empty()).collect()
+    }
+
+    /// Puts what was installed on `PATH`, after the runner's own program and before the machine's.
+    pub(super) fn add_installed(&self, variables: &mut Variables, workspace: &Path, home: &Path) {
+        let folders = PROGRAM_FOLDERS.iter().zip([workspace, home]).flat_map(|((seen_at, folders), real)| {
+            folders
+                .iter()
+                .filter(|folder| real.join(folder).is_dir())
+                .map(move |folder| format!(":{seen_at}/{folder}"))
+        });
+        let installed: String = folders.filter(|_| self.environment.setup.is_ok()).collect();
+        variables.entry("PATH".to_owned()).and_modify(|path| path.insert_str(BIN.len(), &installed));
+        variables.extend(self.registry_variables());
+    }
+}

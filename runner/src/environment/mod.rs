@@ -1,0 +1,201 @@
+//! An attempt's environment: its tools, its revision, and what its setup is to run and reach.
+
+mod catalog;
+mod registries;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::time::Duration;
+
+use jern_policy::HostPattern;
+use serde_json::json;
+
+pub(crate) use self::catalog::Catalog;
+use self::catalog::Toolchain;
+use self::registries::Access;
+use crate::spec;
+use crate::variables::{find_program, is_program};
+
+const ASKING_TIME: Duration = Duration::from_secs(30);
+
+pub(crate) struct Environment {
+    pub(crate) name: String,
+    /// Absent where no setup runs and the spec asks for no environment, since it costs a run of each tool.
+    pub(crate) revision: Option<String>,
+    /// Or why there is none.
+    pub(crate) setup: Result<Setup, &'static str>,
+}
+
+pub(crate) struct Setup {
+    pub(crate) command: String,
+    pub(crate) hosts: Vec<HostPattern>,
+    pub(crate) access: Vec<Access>,
+    pub(crate) lockfiles: Vec<String>,
+    /// The declared tools by real path, each with its name.
+    pub(crate) tools: Vec<(String, PathBuf)>,
+}
+
+impl Environment {
+    /// The error is the operator's to mend.
+    pub(crate) async fn choose(
+        catalog: &Catalog,
+        spec: &spec::Environment,
+        root: &Path,
+    ) -> Result<Self, String> {
+        let name = spec.name.clone().unwrap_or_else(|| catalog.recommend(root).0);
+        let toolchains = catalog.toolchains_of(&name)?;
+        let steps: Vec<_> = toolchains
+            .iter()
+            .filter_map(|toolchain| Some((*toolchain, toolchain.step_for(root)?.0)))
+            .collect();
+        let commands =
+            steps.iter().flat_map(|(toolchain, step)| [Some(&step.run), toolchain.then.as_ref()]).flatten();
+        let command = spec.setup.clone().unwrap_or_else(|| {
+            commands.map(|command| format!("({command})")).collect::<Vec<_>>().join(" && ")
+        });
+        let mut environment = Self {
+            name,
+            revision: None,
+            setup: Err(if spec.setup.is_some() {
+                "it was switched off"
+            } else {
+                "there is nothing to install"
+            }),
+        };
+        if command.is_empty() && spec.name.is_none() && spec.revision.is_none() && spec.image.is_none() {
+            return Ok(environment);
+        }
+
+        let (versions, revision) = revision(catalog, &toolchains, spec).await;
+        let name = &environment.name;
+        if let Some(pinned) = spec.revision.as_ref().filter(|pinned| **pinned != revision) {
+            return Err(format!(
+                "environment.revision is {pinned}, and on this machine {name} has revision {revision}"
+            ));
+        }
+        environment.revision = Some(revision);
+        if command.is_empty() {
+            return Ok(environment);
+        }
+        let is_default = spec.setup.is_none();
+        let is_needed = |tool: &String| match is_default {
+            true => steps.iter().any(|(_, step)| step.needs.contains(tool)),
+            false => {
+                command.split(['&', ';', '|', '\n']).any(|part| part.split_whitespace().next() == Some(tool))
+            }
+        };
+        if let Some((tool, _)) = versions.iter().find(|(tool, version)| version.is_none() && is_needed(tool))
+        {
+            return Err(format!(
+                "the setup of the {name} environment needs `{tool}`, which is not on PATH or does not run; install it, or pass --no-setup"
+            ));
+        }
+        let used = if is_default {
+            steps.iter().map(|(toolchain, _)| *toolchain).collect()
+        } else {
+            toolchains.clone()
+        };
+        let (hosts, access) = reach(&used, spec).await?;
+        let lockfiles = toolchains
+            .iter()
+            .flat_map(|toolchain| &toolchain.lockfiles)
+            .chain(&spec.lockfiles)
+            .cloned()
+            .collect();
+        environment.setup =
+            Ok(Setup { command, hosts, access, lockfiles, tools: locate(catalog, versions.keys()).await });
+        Ok(environment)
+    }
+}
+
+/// Each declared tool's version, and a revision that moves with those and with all that defines the environment.
+pub(crate) async fn revision(
+    catalog: &Catalog,
+    toolchains: &[&Toolchain],
+    spec: &spec::Environment,
+) -> (BTreeMap<String, Option<String>>, String) {
+    let names: BTreeSet<_> = toolchains.iter().flat_map(|toolchain| &toolchain.tools).collect();
+    let mut probes = tokio::task::JoinSet::new();
+    for (name, tool) in
+        names.into_iter().filter_map(|name| Some((name.clone(), catalog.tools.get(name)?.clone())))
+    {
+        // The first line with a digit: later ones describe the machine, which is no part of the tool.
+        probes.spawn(async move {
+            (
+                name,
+                ask(&tool.version).await.and_then(|text| {
+                    text.lines().find(|line| line.contains(char::is_numeric)).map(str::to_owned)
+                }),
+            )
+        });
+    }
+    let versions: BTreeMap<_, _> = probes.join_all().await.into_iter().collect();
+    let own_setup = spec.setup.as_ref().filter(|command| !command.is_empty());
+    let definition = json!([toolchains, versions, spec.image, own_setup, spec.setup_hosts, spec.lockfiles]);
+    (versions, jern_evidence::sha256(definition.to_string())[..16].to_owned())
+}
+
+async fn reach(
+    toolchains: &[&Toolchain],
+    spec: &spec::Environment,
+) -> Result<(Vec<HostPattern>, Vec<Access>), String> {
+    let ask_for_hosts =
+        |why: String| format!("{why}; name the hosts that setup may reach in environment.setup_hosts");
+    let listed = spec
+        .setup_hosts
+        .clone()
+        .unwrap_or_else(|| toolchains.iter().flat_map(|toolchain| toolchain.hosts.clone()).collect());
+    let hosts: Result<Vec<_>, _> = listed.into_iter().map(HostPattern::try_from).collect();
+    let (mut hosts, mut all) =
+        (hosts.map_err(|fault| format!("environment.setup_hosts: {fault}"))?, Vec::new());
+    for registry in toolchains.iter().filter_map(|toolchain| toolchain.registry) {
+        let access = registry.access().await;
+        match access.as_ref().map(Access::hosts) {
+            _ if spec.setup_hosts.is_some() => {}
+            Some(Ok(found)) => hosts.extend(found),
+            // The operator's own command may need no registry at all.
+            _ if spec.setup.is_some() => {}
+            Some(Err(fault)) => {
+                return Err(ask_for_hosts(format!(
+                    "{registry:?}'s registry has to be reached by name: {fault}"
+                )));
+            }
+            None => return Err(ask_for_hosts(format!("{registry:?} does not say where its registry is"))),
+        }
+        all.extend(access);
+    }
+    Ok((hosts, all))
+}
+
+/// Every copy of each tool on `PATH`, since a command may name any of them. The one that runs comes first.
+async fn locate(catalog: &Catalog, names: impl Iterator<Item = &String>) -> Vec<(String, PathBuf)> {
+    let (folders, mut found) = (std::env::var_os("PATH").unwrap_or_default(), Vec::new());
+    for name in names {
+        let mut paths: Vec<_> = std::env::split_paths(&folders)
+            .map(|folder| folder.join(name))
+            .filter(|path| is_program(path))
+            .collect();
+        if let Some(argv) = catalog.tools.get(name).and_then(|tool| tool.locate.as_ref()) {
+            paths.splice(..0, ask(argv).await.map(PathBuf::from));
+        }
+        found.extend(paths.iter().filter_map(|path| Some((name.clone(), path.canonicalize().ok()?))));
+    }
+    found
+}
+
+/// Runs one of the operator's tools, far from the repository and so from its configuration.
+async fn ask(argv: &[impl AsRef<str>]) -> Option<String> {
+    let mut command = tokio::process::Command::new(find_program(argv.first()?.as_ref())?);
+    command
+        .args(argv[1..].iter().map(AsRef::as_ref))
+        .current_dir("/")
+        .stdin(Stdio::null())
+        .kill_on_drop(true);
+    let output =
+        tokio::time::timeout(ASKING_TIME, command.env("npm_config_update_notifier", "false").output())
+            .await
+            .ok()?
+            .ok()?;
+    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}

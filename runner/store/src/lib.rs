@@ -1,0 +1,161 @@
+//! Files in a local folder or an S3 bucket. A write is whole or absent, and writers may race.
+//!
+//! ```no_run
+//! # async fn example(file: std::fs::File) -> Result<(), jern_store::Error> {
+//! let store = jern_store::Store::open("s3://bucket/prefix")?;
+//! store.put("a/b", file).await?;
+//! assert_eq!(store.list("a").await?[0].name, "a/b");
+//! # Ok(()) }
+//! ```
+#![forbid(unsafe_code)]
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Seek, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt};
+use object_store::aws::AmazonS3Builder;
+use object_store::buffered::BufWriter;
+use object_store::local::LocalFileSystem;
+use object_store::prefix::PrefixStore;
+use object_store::{ClientOptions, GetResultPayload, ObjectStore, ObjectStoreExt, RetryConfig};
+use tokio::io::AsyncWriteExt;
+
+const PART_BYTES: usize = 8 << 20;
+const MAX_LISTED: usize = 1_000_000;
+const MAX_DOWNLOAD_BYTES: u64 = 32 << 30;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0:?} is not a store's URL; write file:///FOLDER or s3://BUCKET/PREFIX")]
+    Url(String),
+    #[error(transparent)]
+    Store(#[from] object_store::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+#[derive(Clone, Debug)]
+pub struct Store(Arc<dyn ObjectStore>);
+
+#[derive(Clone, Debug)]
+pub struct Stored {
+    pub name: String,
+    pub bytes: u64,
+    pub modified_unix_s: i64,
+}
+
+/// Where a URL leads, without opening it.
+#[derive(Clone, Debug)]
+pub enum Location {
+    Folder(PathBuf),
+    Bucket { name: String, prefix: String },
+}
+
+impl Location {
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let location = |url: url::Url| match url.scheme() {
+            "file" => url.to_file_path().ok().map(Self::Folder),
+            "s3" => Some(Self::Bucket {
+                name: url.host_str()?.to_owned(),
+                prefix: url.path().trim_matches('/').to_owned(),
+            }),
+            _ => None,
+        };
+        url::Url::parse(text).ok().and_then(location).ok_or_else(|| Error::Url(text.to_owned()))
+    }
+
+    pub fn folder(&self) -> Option<&Path> {
+        if let Self::Folder(folder) = self { Some(folder) } else { None }
+    }
+
+    /// A bucket takes its credentials, region and endpoint from the usual `AWS_` variables.
+    pub fn open(&self) -> Result<Store, Error> {
+        Ok(Store(match self {
+            Self::Folder(folder) => {
+                DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+                Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_automatic_cleanup(true))
+            }
+            Self::Bucket { name, prefix } => {
+                // Only an endpoint that the operator wrote can be plain HTTP.
+                let client = ClientOptions::new().with_allow_http(true).with_timeout_disabled();
+                let client = client
+                    .with_connect_timeout(Duration::from_secs(5))
+                    .with_read_timeout(Duration::from_secs(30));
+                let retry = RetryConfig {
+                    max_retries: 3,
+                    retry_timeout: Duration::from_secs(10),
+                    ..RetryConfig::default()
+                };
+                let bucket = AmazonS3Builder::from_env()
+                    .with_bucket_name(name)
+                    .with_client_options(client)
+                    .with_retry(retry);
+                Arc::new(PrefixStore::new(bucket.build()?, prefix.as_str()))
+            }
+        }))
+    }
+}
+
+impl Store {
+    pub fn open(url: &str) -> Result<Self, Error> {
+        Location::parse(url)?.open()
+    }
+
+    /// The file, to be read from its start, if it is there. One from a bucket is first copied into `spool`.
+    pub async fn get(&self, name: &str, mut spool: File) -> Result<Option<File>, Error> {
+        let found = match self.0.get(&name.into()).await {
+            Err(object_store::Error::NotFound { .. }) => return Ok(None),
+            found => found?,
+        };
+        if found.meta.size > MAX_DOWNLOAD_BYTES {
+            return Err(io::Error::from(io::ErrorKind::FileTooLarge).into());
+        }
+        match found.payload {
+            GetResultPayload::File(file, _) => Ok(Some(file)),
+            GetResultPayload::Stream(mut chunks) => {
+                while let Some(chunk) = chunks.try_next().await? {
+                    spool.write_all(&chunk)?;
+                }
+                spool.rewind()?;
+                Ok(Some(spool))
+            }
+        }
+    }
+
+    /// Stores all of `file`, a part at a time, in place of anything of that name.
+    pub async fn put(&self, name: &str, mut file: File) -> Result<(), Error> {
+        file.rewind()?;
+        let mut writer =
+            BufWriter::with_capacity(self.0.clone(), name.into(), PART_BYTES).with_max_concurrency(2);
+        let mut reader = tokio::io::BufReader::with_capacity(1 << 20, tokio::fs::File::from_std(file));
+        if let Err(cause) = tokio::io::copy_buf(&mut reader, &mut writer).await {
+            let _ = writer.abort().await;
+            return Err(cause.into());
+        }
+        Ok(writer.shutdown().await?)
+    }
+
+    /// All that lies beneath `folder`, by name.
+    pub async fn list(&self, folder: &str) -> Result<Vec<Stored>, Error> {
+        let listing = self.0.list(Some(&folder.into())).take(MAX_LISTED);
+        let stored = listing.map_ok(|meta| Stored {
+            name: meta.location.to_string(),
+            bytes: meta.size,
+            modified_unix_s: meta.last_modified.timestamp(),
+        });
+        let mut stored: Vec<_> = stored.try_collect().await?;
+        stored.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(stored)
+    }
+
+    pub async fn remove(&self, name: &str) -> Result<(), Error> {
+        match self.0.delete(&name.into()).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            removed => Ok(removed?),
+        }
+    }
+}

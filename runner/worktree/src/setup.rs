@@ -1,0 +1,135 @@
+//! Setup's writes are no part of the change. The starting point moves past them.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use jern_policy::RepoPath;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Step;
+use crate::git::{records, to_records};
+use crate::read::MAX_TEXT_BYTES;
+use crate::{Checkpoint, Error, WorkTree};
+
+/// The content of tracked files that setup changed is kept up to this much in all.
+const MAX_KEPT_BYTES: u64 = 64 << 20;
+
+/// What setup did to a path that git does not ignore.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum BySetup {
+    Made,
+    /// With what it then held, if that was a file which could be kept.
+    Changed(Option<Vec<u8>>),
+}
+
+impl WorkTree {
+    /// Call once setup has been sealed, and before the agent starts.
+    pub fn absorb_setup(&mut self) -> Result<(), Error> {
+        let start = &mut self.start;
+        let mut before = std::mem::take(&mut start.files);
+        let (mut pending, mut room) = (vec![(RepoPath::default(), false)], MAX_KEPT_BYTES);
+        while let Some((folder, is_ignored)) = pending.pop() {
+            // What cannot be listed now is named by the first scan.
+            let entries = self.root.list(&folder).unwrap_or_default();
+            if start.folders.insert(folder.clone()) {
+                // Such as the one with which a virtual environment ignores itself.
+                start.ignores.load(&self.root, &folder, &entries);
+            }
+            for entry in entries.into_iter().filter(|entry| entry.name() != b".git") {
+                let is_folder = entry.stat.kind().is_dir();
+                let is_ignored = is_ignored || start.ignores.names(&entry.path, is_folder);
+                if is_folder {
+                    pending.extend(
+                        (!is_ignored || start.folders.contains(&entry.path))
+                            .then_some((entry.path, is_ignored)),
+                    );
+                    continue;
+                }
+                match before.remove(&entry.path) {
+                    None if is_ignored => continue,
+                    None => _ = start.by_setup.insert(entry.path.clone(), BySetup::Made),
+                    Some(stat) if stat == entry.stat => {}
+                    Some(_) => {
+                        let content = self.root.read(&entry.path, room.min(MAX_TEXT_BYTES)).ok();
+                        room -= content.as_ref().map_or(0, |bytes| bytes.len() as u64);
+                        start.by_setup.insert(entry.path.clone(), BySetup::Changed(content));
+                    }
+                }
+                start.files.insert(entry.path, entry.stat);
+            }
+        }
+        start.by_setup.extend(before.into_keys().map(|removed| (removed, BySetup::Changed(None))));
+        start.save(&self.place.start_file()).step("record the starting point")
+    }
+
+    /// The names and git objects of the starting files that `picks` chooses.
+    pub fn fingerprint(&self, picks: impl Fn(&RepoPath) -> bool) -> Result<Vec<u8>, Error> {
+        // A chosen link stands for what it leads to.
+        let chosen = self.start.files.keys().filter(|path| picks(path));
+        let chosen: HashSet<_> = chosen
+            .flat_map(|path| [Some(path.clone()), self.resolve(&path.to_string()).ok()])
+            .flatten()
+            .map(|path| path.as_bytes().to_vec())
+            .collect();
+        let listing = self.git.call(&["ls-tree", "-r", "-z", &self.start.tree]).bytes()?;
+        let is_chosen = |record: &&[u8]| {
+            record.splitn(2, |byte| *byte == b'\t').nth(1).is_some_and(|name| chosen.contains(name))
+        };
+        Ok(to_records(records(&listing).filter(is_chosen)))
+    }
+
+    /// The agent's edit of a file that setup had changed too, as an edit of the original.
+    pub(crate) fn without_setup(&self, path: &RepoPath, after_setup: &[u8], now: &[u8]) -> Option<Vec<u8>> {
+        let name = [self.start.tree.as_bytes(), b":", path.as_bytes()].concat();
+        let original = self.git.call(&["cat-file", "blob"]).arg(OsStr::from_bytes(&name)).bytes().ok()?;
+        diffy::merge_bytes(after_setup, &original, now).ok()
+    }
+
+    /// Like [`Self::copy_of`], but on top of `after_setup`, a copy of the tree as setup left it.
+    pub fn copy_after_setup(
+        &self,
+        checkpoint: &Checkpoint,
+        after_setup: &Path,
+        folder: PathBuf,
+    ) -> Result<Self, Error> {
+        fs::create_dir_all(&folder).step("make a folder")?;
+        let place = crate::Place { folder, ..self.place.clone() };
+        copy_sealed(after_setup, &place.files())?;
+        let mut copy = self.beside(place)?;
+        let files = &checkpoint.change.files;
+        for gone in files.iter().flat_map(|file| file.sides()) {
+            // A new file has nothing to remove.
+            let _ = copy.root.remove(gone);
+        }
+        copy.git.call(&["read-tree", &checkpoint.change.kept_tree]).run()?;
+        let written =
+            to_records(files.iter().filter(|file| !file.is_deletion()).map(|file| file.path.as_bytes()));
+        copy.git
+            .call(&["checkout-index", "--force", "-z", "--stdin"])
+            .work_tree(&copy.path())
+            .input(written)
+            .run()?;
+        copy.root.give_all(&RepoPath::default()).step("hand over the work tree")?;
+        copy.start.tree.clone_from(&checkpoint.change.kept_tree);
+        copy.absorb_setup().map(|()| copy)
+    }
+}
+
+/// Copies a folder that no sandbox has, exactly: modes, owners, times and links.
+pub fn copy_sealed(from: &Path, to: &Path) -> Result<(), Error> {
+    let output = Command::new("/bin/cp")
+        .args(["--archive", "--reflink=auto", "--no-target-directory"])
+        .args([from, to])
+        .output();
+    let output = output.step("start cp")?;
+    let message = || {
+        std::io::Error::other(
+            String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or_default().to_owned(),
+        )
+    };
+    output.status.success().then_some(()).ok_or_else(message).step("copy what setup made")
+}
