@@ -14,6 +14,7 @@ mod console;
 mod environment;
 mod failure;
 mod gateway;
+mod github;
 mod machine;
 mod policy_files;
 mod question;

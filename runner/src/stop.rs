@@ -3,10 +3,11 @@
 use jern_worktree::Cancel;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
+use tokio::time::{Duration, Instant};
 
 #[derive(Clone)]
 pub(crate) struct Signals {
-    received: watch::Sender<Vec<&'static str>>,
+    received: watch::Sender<Vec<(&'static str, Instant)>>,
     /// For blocking work that the first signal should cut short.
     pub(crate) cancel: Cancel,
 }
@@ -24,9 +25,9 @@ impl Signals {
             tokio::spawn(async move {
                 while stream.recv().await.is_some() {
                     signals.cancel.cancel();
-                    signals
-                        .received
-                        .send_if_modified(|names| (names.len() < 2).then(|| names.push(name)).is_some());
+                    signals.received.send_if_modified(|names| {
+                        (names.len() < 2).then(|| names.push((name, Instant::now()))).is_some()
+                    });
                 }
             });
         }
@@ -35,7 +36,23 @@ impl Signals {
 
     /// The first signal's name, if one has come.
     pub(crate) fn received(&self) -> Option<&'static str> {
-        self.received.borrow().first().copied()
+        self.received.borrow().first().map(|(name, _)| *name)
+    }
+
+    /// Resolves, with the reason, at a second signal, or once `grace` has passed since the first.
+    pub(crate) async fn out_of_patience(&self, grace: Duration) -> &'static str {
+        self.first().await;
+        let (mut received, first) = (
+            self.received.subscribe(),
+            self.received.borrow().first().map_or_else(Instant::now, |(_, at)| *at),
+        );
+        match tokio::time::timeout_at(first + grace, received.wait_for(|names| names.len() > 1))
+            .await
+            .map(drop)
+        {
+            Ok(()) => "a second signal abandoned it",
+            Err(_) => "limits.grace_s ran out",
+        }
     }
 
     pub(crate) async fn first(&self) -> &'static str {

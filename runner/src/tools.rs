@@ -26,6 +26,7 @@ pub(crate) struct Tools {
     pub(crate) variables: Variables,
     pub(crate) browser: Browser,
     pub(crate) services: Services,
+    pub(crate) github: Option<crate::github::GitHub>,
     pub(crate) recorder: Arc<Recorder>,
 }
 
@@ -145,8 +146,9 @@ impl Machine for Tools {
         Ok(started.reply)
     }
 
-    async fn read_github(&self, _: GitHubRead) -> Result<String, String> {
-        Err("this attempt is not connected to a GitHub repository".to_owned())
+    async fn read_github(&self, what: GitHubRead) -> Result<String, String> {
+        let github = self.github.as_ref().ok_or("this attempt is not connected to a GitHub repository")?;
+        github.read(what).await.map_err(|why| why.to_string())
     }
 
     async fn ask_human(&self, question: &str) -> Result<String, String> {

@@ -97,6 +97,34 @@ impl World {
         "s3://bucket"
     }
 
+    /// Serves `repo`, committed, from the stand-in of `github.py`. Returns the spec that publishes there.
+    pub(crate) fn github(&self) -> Value {
+        self.commit()
+            .write("token", "push-canary-1")
+            .write("faults.json", "{}")
+            .outside("git clone -q --bare repo remote.git");
+        let description = super::installed("node_modules/@octokit/openapi/generated/api.github.com.json");
+        self.serve(
+            9200,
+            Command::new(super::installed("python/bin/python"))
+                .arg(test_program("github.py"))
+                .arg(description),
+        );
+        let github = json!({"api": "http://127.0.0.1:9200/api/v3", "repository": "o/r", "checks_token": {"command": ["echo", "checks-canary"]}, "details_url": "https://docs.test/run"});
+        json!({"repo": {"source": "http://127.0.0.1:9200/remote.git", "token": {"file": "token"}}, "publish": {"branch": "work", "github": github}})
+    }
+
+    /// The bodies of the API requests that had this method and whose path ends so. All must have been valid.
+    pub(crate) fn github_log(&self, method: &str, path: &str) -> Vec<Value> {
+        let log = std::fs::read_to_string(self.path("github.jsonl")).unwrap_or_default();
+        let requests: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+        assert!(requests.iter().all(|request| request["fault"].is_null()), "{log}");
+        let is_wanted = |request: &&Value| {
+            request["method"] == method && request["path"].as_str().unwrap().ends_with(path)
+        };
+        requests.iter().filter(is_wanted).map(|request| request["body"].clone()).collect()
+    }
+
     /// Each request that reached the model: its `path`, `headers` and `body`.
     pub(crate) fn model_log(&self) -> Vec<Value> {
         let log = std::fs::read_to_string(self.path("model.jsonl")).unwrap_or_default();

@@ -1,6 +1,10 @@
 //! The receipt's rows as Markdown and for a terminal. Whatever they quote stays text in both.
 
 use crate::Receipt;
+use crate::rows::clip;
+
+/// So that the whole table fits in half of the 65,535 bytes that GitHub takes.
+const LONGEST_ROW: usize = 2700;
 
 /// It shows as nothing, and stops GitHub from seeing a mention, a reference or a link.
 const BREAK: char = '\u{200b}';
@@ -10,7 +14,7 @@ impl Receipt {
         let rows: String = self
             .rows()
             .iter()
-            .map(|(label, text)| format!("| {label} | {} |\n", markdown_text(text)))
+            .map(|(label, text)| format!("| {label} | {} |\n", clip(&markdown_text(text), LONGEST_ROW)))
             .collect();
         format!("| Jern receipt | {} |\n|---|---|\n{rows}", markdown_text(&self.run_id))
     }

@@ -33,7 +33,9 @@ impl Attempt {
     pub(super) async fn keep_checkpointing(&self) -> Infallible {
         loop {
             tokio::time::sleep(self.spec.limits.checkpoint()).await;
-            if let Err(why) = self.take_checkpoint().await {
+            let saved =
+                async { self.push(&self.take_checkpoint().await.map_err(|why| why.to_string())?).await };
+            if let Err(why) = saved.await {
                 self.recorder
                     .console
                     .warn(&format!("a checkpoint failed, and the next will try again: {why}"));

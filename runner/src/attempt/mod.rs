@@ -2,8 +2,10 @@
 
 mod cache;
 mod checkpoint;
+mod deliver;
 mod ending;
 mod prepare;
+mod publish;
 pub(crate) mod rescue;
 mod setup;
 mod stage;
@@ -45,33 +47,38 @@ pub(crate) struct Attempt {
     pristine: Option<PathBuf>,
     /// Locked while one is taken, so that an earlier one never overwrites a later.
     latest_checkpoint: Arc<Mutex<Option<Checkpoint>>>,
+    /// The last commit that the remote took.
+    pushed: Mutex<Option<String>>,
     signals: Signals,
     chromium: Result<PathBuf, String>,
     secrets: Variables,
     began: Instant,
 }
 
+pub(crate) struct Finished {
+    pub(crate) receipt: Receipt,
+    pub(crate) is_delivered: bool,
+}
+
 /// Runs an attempt. An error means that there is no receipt; every other end, however bad, has one.
-pub(crate) async fn run(spec: Spec, out: Option<PathBuf>) -> Result<Receipt, Failure> {
+pub(crate) async fn run(spec: Spec, out: Option<PathBuf>) -> Result<Finished, Failure> {
     let mut attempt = Attempt::prepare(spec, out).await?;
-    let receipt = attempt.conduct().await;
+    let finished = attempt.conduct().await;
     attempt.recorder.console.flush().await;
-    receipt
+    finished
 }
 
 impl Attempt {
     /// Every way of ending goes down this one path.
-    async fn conduct(&mut self) -> Result<Receipt, Failure> {
+    async fn conduct(&mut self) -> Result<Finished, Failure> {
         let mut ending = Ending::default();
         self.set_up(&mut ending).await.inspect_err(|_| self.recorder.folder.release())?;
         self.run_agent(&mut ending).await.inspect_err(|_| self.recorder.folder.release())?;
         let frozen = self.freeze(&mut ending).await;
         self.verify(frozen.as_ref(), &mut ending).await;
-        self.finish(ending, frozen.is_some_and(|frozen| !frozen.change.files.is_empty()))
-    }
-
-    fn continued_branch(&self) -> Option<&str> {
-        None
+        self.push_finally(frozen.as_ref(), &mut ending).await;
+        let receipt = self.finish(ending, frozen.is_some_and(|frozen| !frozen.change.files.is_empty()))?;
+        Ok(Finished { is_delivered: self.deliver(&receipt).await?, receipt })
     }
 
     /// Closes the trace, and derives the receipt from it.

@@ -41,7 +41,7 @@ impl Attempt {
     }
 
     async fn gather(
-        spec: Spec,
+        mut spec: Spec,
         out: Option<PathBuf>,
         console: Arc<Console>,
         redactor: Arc<Redactor>,
@@ -50,6 +50,7 @@ impl Attempt {
         let run_id =
             spec.run_id.clone().map_or_else(|| crate::random_hex().map(|hex| format!("run_{hex}")), Ok)?;
         let out = out.map_or_else(|| runs_folder().map(|runs| runs.join(&run_id)), Ok)?;
+        spec.complete_publish(&run_id);
         Folder::at(&out).check_vacant().map_err(Failure::bad)?;
         let mut view = View::system();
         let agent = Agent::from_spec(&spec.agent, &mut view)?;
@@ -73,18 +74,27 @@ impl Attempt {
             .chain([out.clone(), scratch.path().to_owned()])
             .chain(runs_folder().ok())
             .collect();
-        let origin = spec.repo.origin(private.clone(), &redactor).await.map_err(Failure::bad)?;
+        let mut origin = spec.repo.origin(private.clone(), &redactor).await.map_err(Failure::bad)?;
+        let continued = super::publish::settle(&mut spec, &mut origin, &redactor, &console, &signals.cancel)
+            .await
+            .map_err(Failure::bad)?;
         let place = scratch.place(Some(identity), signals.cancel.clone());
-        let tree = blocking(move || WorkTree::create(place, &origin)).await;
+        let tree = blocking(move || WorkTree::create(place, &origin, continued.as_ref())).await;
         let mut tree = tree.map_err(|error| {
             if signals.received().is_some() { Failure::Interrupted } else { Failure::bad(error) }
         })?;
         tree.withheld.secrets = secrets.clone().into_iter().collect();
+        if spec.publish.as_ref().is_some_and(|publish| !publish.workflows) {
+            let why = "a workflow would run with the repository's secrets once pushed, and publish.workflows is not set";
+            tree.withheld
+                .folders
+                .extend(jern_policy::RepoPath::new(".github/workflows").map(|folder| (folder, why)));
+        }
         if agent.is_jern() {
             tree.ignore("/.jern/");
         }
         let tree = Arc::new(tree);
-        let policy_files = policy_files.with_repository(&tree.path())?;
+        let policy_files = policy_files.with_repository(&tree.policy_root())?;
         let policy = Arc::new(policy_files.pin()?);
         policy.warnings().for_each(|warning| console.warn(warning));
 
@@ -144,6 +154,7 @@ impl Attempt {
             home,
             pristine: None,
             latest_checkpoint: Arc::default(),
+            pushed: None.into(),
             signals,
             chromium,
             secrets,

@@ -14,6 +14,7 @@ use super::Attempt;
 use crate::chromium;
 use crate::confinement::{ANY_PORT, Purpose};
 use crate::failure::Failure;
+use crate::github::GitHub;
 use crate::record::BrowserEvidence;
 use crate::services::{Declared, Services};
 use crate::tools::Tools;
@@ -67,8 +68,10 @@ impl Attempt {
         );
         let services =
             Services::new(self.site.clone(), confinement.clone(), declared.into_iter().zip(sockets.by_ref()));
+        let github = GitHub::of(&self.spec, &self.site.connector, &self.recorder.redactor);
         Ok((
             Tools {
+                github,
                 tree,
                 policy,
                 confinement,

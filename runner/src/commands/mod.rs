@@ -36,7 +36,8 @@ pub(crate) async fn dispatch(command: Command) -> Result<ExitCode, Failure> {
 }
 
 async fn run(spec: Spec, output: Output) -> Result<ExitCode, Failure> {
-    let receipt = attempt::run(spec, output.out).await?;
+    let attempt::Finished { receipt, is_delivered } = attempt::run(spec, output.out).await?;
     console::print(&if output.json { receipt.to_json() } else { receipt.to_terminal(console::width()) });
-    Ok(exit_code(receipt.outcome))
+    let status = exit_code(receipt.outcome);
+    Ok(if status == ExitCode::SUCCESS && !is_delivered { ExitCode::FAILURE } else { status })
 }

@@ -93,7 +93,7 @@ async fn pin(of: &PolicyOf) -> Result<(Policy, PathBuf, Option<Scratch>), Failur
         origin => {
             let scratch = Scratch::create()?;
             (
-                WorkTree::create(scratch.place(None, Cancel::default()), &origin)
+                WorkTree::create(scratch.place(None, Cancel::default()), &origin, None)
                     .map_err(Failure::bad)?
                     .path(),
                 Some(scratch),

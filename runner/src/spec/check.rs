@@ -30,6 +30,7 @@ impl Spec {
         self.check_environment()?;
         self.check_agent()?;
         self.check_limits()?;
+        self.publish.iter().try_for_each(|publish| publish.check(&self.repo))?;
         self.network.connector()?;
         for (name, sidecar) in &self.services {
             require(
@@ -133,7 +134,8 @@ impl Spec {
 
     fn check_limits(&self) -> Result<(), String> {
         let limits = &self.limits;
-        let ranges: [(&str, Option<NonZeroU64>, u64, u64); 8] = [
+        let ranges: [(&str, Option<NonZeroU64>, u64, u64); 9] = [
+            ("grace_s", limits.grace_s, 1, MAX_SECONDS),
             ("tokens", limits.tokens, 1, 1 << 50),
             ("time_s", limits.time_s, 1, MAX_SECONDS),
             ("checkpoint_s", limits.checkpoint_s, 1, MAX_SECONDS),
@@ -154,7 +156,7 @@ impl Spec {
 }
 
 /// A key goes to this address, so it has to be private on the way.
-fn check_service_url(key: &str, text: &str) -> Result<(), String> {
+pub(super) fn check_service_url(key: &str, text: &str) -> Result<(), String> {
     let url = url::Url::parse(text).map_err(|fault| format!("{key}: it is not a URL ({fault})"))?;
     let host = url.host_str().unwrap_or_default();
     let is_loopback = host == "localhost"
@@ -170,6 +172,6 @@ fn check_service_url(key: &str, text: &str) -> Result<(), String> {
     require(is_plain, &format!("{key}: it is an origin with an optional prefix, and has no login or query"))
 }
 
-fn require(holds: bool, fault: &str) -> Result<(), String> {
+pub(super) fn require(holds: bool, fault: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(fault.to_owned()) }
 }

@@ -4,6 +4,7 @@ mod check;
 mod credential;
 mod load;
 mod network;
+mod publish;
 mod repo;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use jern_policy::Digest;
 use jern_store::Location;
 pub(crate) use load::read_bounded;
 pub(crate) use network::Network;
+pub(crate) use publish::{GitHub, Publish};
 pub(crate) use repo::Repo;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -54,6 +56,7 @@ sections! {
         /// The scheduler's sidecars, by declared name.
         pub(crate) services: BTreeMap<String, Sidecar>,
         pub(crate) acceptance: Vec<Criterion>,
+        pub(crate) publish: Option<Publish>,
         /// The spec's own file, which the sandbox must not see.
         #[serde(skip)]
         pub(crate) file: Option<PathBuf>,
@@ -108,6 +111,7 @@ sections! {
     pub(crate) struct Limits {
         time_s: Option<NonZeroU64>,
         checkpoint_s: Option<NonZeroU64>,
+        grace_s: Option<NonZeroU64>,
         verification_s: Option<NonZeroU64>,
         tokens: Option<NonZeroU64>,
         pids: Option<NonZeroU64>,
@@ -182,6 +186,10 @@ impl Limits {
         Duration::from_secs(or(self.checkpoint_s, 180))
     }
 
+    pub(crate) fn grace(&self) -> Duration {
+        Duration::from_secs(or(self.grace_s, 60))
+    }
+
     /// For each check.
     pub(crate) fn verification(&self) -> Duration {
         Duration::from_secs(or(self.verification_s, 600))
@@ -206,11 +214,20 @@ pub(crate) fn or(value: Option<NonZeroU64>, default: u64) -> u64 {
 
 impl Spec {
     fn credentials(&mut self) -> impl Iterator<Item = &mut Credential> {
-        self.secrets.values_mut().chain([&mut self.repo.token, &mut self.gateway.key].into_iter().flatten())
+        let publishing = self.publish.iter_mut().flat_map(|publish| {
+            publish
+                .token
+                .iter_mut()
+                .chain(publish.github.iter_mut().flat_map(|github| &mut github.checks_token))
+        });
+        self.secrets
+            .values_mut()
+            .chain([&mut self.repo.token, &mut self.gateway.key].into_iter().flatten())
+            .chain(publishing)
     }
 
     fn is_dry_run(&self) -> bool {
-        true
+        self.publish.is_none()
     }
 
     /// The operator's files that no sandbox may read, wherever they lie.

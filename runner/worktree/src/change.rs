@@ -49,6 +49,8 @@ pub(crate) struct Memory {
     pub(crate) latest: Option<(Scan, Change)>,
     /// The last checkpoint that was within the limits.
     pub(crate) standing: Option<Change>,
+    /// The attempt's newest commit, and its tree.
+    pub(crate) committed: Option<(String, String)>,
 }
 
 impl Change {

@@ -145,6 +145,10 @@ impl Call {
         Self { input: input.into(), ..self }
     }
 
+    pub(crate) fn within(self, limit: Duration) -> Self {
+        Self { limit, ..self }
+    }
+
     pub(crate) fn cancelled_by(self, cancel: &Cancel) -> Self {
         Self { cancel: cancel.clone(), ..self }
     }

@@ -78,6 +78,10 @@ impl History {
         Ok(history.clone())
     }
 
+    pub(crate) fn detached_at(self, commit: String) -> Self {
+        Self { head: commit.clone(), commit: Some(commit), ..self }
+    }
+
     /// Takes what the branches, the tags and the starting commit reach. Stashes and the objects of
     /// abandoned commits, where secrets linger, stay behind.
     pub(crate) fn from_repository(

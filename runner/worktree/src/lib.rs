@@ -9,7 +9,7 @@
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let (place, policy): (Place, jern_policy::Policy) = unreachable!();
-//! let tree = WorkTree::create(place, &Origin::Folder { path: "app".into(), withheld: Vec::new() })?;
+//! let tree = WorkTree::create(place, &Origin::Folder { path: "app".into(), withheld: Vec::new() }, None)?;
 //! let edit = tree.plan_replace(&tree.resolve("src/a.py")?, "1.8", "9 / 5")?;
 //! tree.apply(&edit)?;
 //! assert_eq!(tree.change(&policy)?.files.len(), 1);
@@ -27,6 +27,7 @@ mod history;
 mod ignore;
 mod patch;
 mod plain;
+mod publish;
 mod read;
 mod remote;
 mod resolve;
@@ -45,8 +46,9 @@ pub use edit::Edit;
 pub use error::{Error, FileError};
 pub use git::Cancel;
 pub use plain::{read_plain_file, resolve_in, write_plain_file};
+pub use publish::{Branches, is_branch_name, is_dirty};
 pub use remote::Remote;
 pub use root::remove_tree;
 pub use setup::copy_sealed;
-pub use tree::{Origin, Place, WorkTree};
+pub use tree::{Continued, Origin, Place, WorkTree};
 pub use withhold::Withheld;

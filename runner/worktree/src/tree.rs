@@ -28,6 +28,13 @@ pub enum Origin {
     Remote { remote: Remote, reference: Option<String> },
 }
 
+/// An earlier attempt's branch, to start from in place of the origin's commit.
+#[derive(Debug)]
+pub struct Continued {
+    pub remote: Remote,
+    pub branch: String,
+}
+
 /// Where a work tree goes.
 #[derive(Clone, Debug)]
 pub struct Place {
@@ -48,6 +55,10 @@ impl Place {
     fn make_root(&self) -> Result<Root, Error> {
         let root = fs::create_dir_all(self.files()).and_then(|()| Root::open(&self.files(), self.owner));
         root.and_then(|root| root.give_all(&RepoPath::default()).map(|()| root)).step("make the work tree")
+    }
+
+    fn origins_policy(&self) -> PathBuf {
+        self.folder.join("policy")
     }
 
     fn git(&self) -> Git {
@@ -72,9 +83,11 @@ pub struct WorkTree {
 }
 
 impl WorkTree {
-    pub fn create(place: Place, origin: &Origin) -> Result<Self, Error> {
+    pub fn create(place: Place, origin: &Origin, continued: Option<&Continued>) -> Result<Self, Error> {
         let root = place.make_root()?;
         let (git, cancel) = (place.git(), &place.cancel);
+        let start_from =
+            |history| check_out(&place, &root, continue_from(&place, history, continued)?, None, &git);
         let start = match origin {
             Origin::Folder { path, withheld } => copy_folder(&place, &root, &real(path)?, withheld)?,
             Origin::Commit { path, reference } => {
@@ -82,21 +95,11 @@ impl WorkTree {
                 let repository = Repository::around(&path)?.filter(|repository| repository.top == path);
                 let repository =
                     repository.ok_or_else(|| Error::NotARepository(path.display().to_string()))?;
-                check_out(
-                    &place,
-                    &root,
-                    History::from_repository(&git, &repository, Some(reference), cancel)?,
-                    None,
-                    &git,
-                )?
+                start_from(History::from_repository(&git, &repository, Some(reference), cancel)?)?
             }
-            Origin::Remote { remote, reference } => check_out(
-                &place,
-                &root,
-                History::from_remote(&git, remote, reference.as_deref(), cancel)?,
-                None,
-                &git,
-            )?,
+            Origin::Remote { remote, reference } => {
+                start_from(History::from_remote(&git, remote, reference.as_deref(), cancel)?)?
+            }
         };
         start.save(&place.start_file()).step("record the starting point")?;
         Ok(Self { place, root, git, start, withheld: Withheld::default(), memory: Mutex::default() })
@@ -119,6 +122,15 @@ impl WorkTree {
     /// The copy itself: the one folder here that the agent may be given.
     pub fn path(&self) -> PathBuf {
         self.place.files()
+    }
+
+    /// The folder to read the repository's policy from: the origin's, never a continued branch's.
+    pub fn policy_root(&self) -> PathBuf {
+        if self.is_continued() { self.place.origins_policy() } else { self.path() }
+    }
+
+    pub fn is_continued(&self) -> bool {
+        self.place.origins_policy().exists()
     }
 
     /// Ignores new files that match these `.gitignore` lines too.
@@ -204,6 +216,20 @@ fn copy_folder(place: &Place, root: &Root, folder: &Path, withheld: &[PathBuf]) 
         .run()?;
     let tree = git.call(&["write-tree"]).text()?;
     Ok(Start { tree, history, ignores, ..start })
+}
+
+/// Moves the history on to an earlier attempt's branch, having set the origin's policy files aside.
+fn continue_from(place: &Place, history: History, continued: Option<&Continued>) -> Result<History, Error> {
+    let Some(Continued { remote, branch }) = continued else { return Ok(history) };
+    let (git, aside) = (place.git(), place.origins_policy());
+    fs::create_dir(&aside).step("set the policy aside")?;
+    if let Some(commit) = &history.commit {
+        git.call(&["read-tree", commit]).run()?;
+        let files = git.call(&["ls-files", "-z", "--", ".jern", jern_policy::JERN_JSON_PATH]).bytes()?;
+        git.call(&["checkout-index", "-z", "--stdin"]).work_tree(&aside).input(files).run()?;
+        git.call(&["read-tree", "--empty"]).run()?;
+    }
+    Ok(history.detached_at(remote.fetch(&git, branch, &place.cancel)?))
 }
 
 /// Fills the tree from `tree`, or else from the history's commit. `store` holds the history's objects.

@@ -1,0 +1,109 @@
+//! What happens once there is a receipt. None of it can change the receipt, so it goes to `delivery.json`.
+
+use jern_evidence::{Event, Folder, Receipt};
+use serde_json::{Value, json};
+
+use super::Attempt;
+use crate::failure::Failure;
+use crate::github::{GitHub, Proposal};
+
+const MAX_QUESTIONS: usize = 20;
+
+impl Attempt {
+    /// Returns whether all that had to be delivered was.
+    pub(super) async fn deliver(&self, receipt: &Receipt) -> Result<bool, Failure> {
+        let mut delivery =
+            json!({"schema_version": 1, "pull_request": null, "check_run": null, "screenshots": null});
+        if let Some(github) = GitHub::of(&self.spec, &self.site.connector, &self.recorder.redactor) {
+            self.tell_github(&github, receipt, &mut delivery).await;
+        }
+        self.recorder.redactor.json(&mut delivery);
+        self.recorder.folder.write(Folder::DELIVERY, format!("{delivery:#}\n"))?;
+        Ok(delivery["pull_request"]["error"].is_null())
+    }
+
+    async fn tell_github(&self, github: &GitHub, receipt: &Receipt, delivery: &mut Value) {
+        let Some(publish) = &self.spec.publish else { return };
+        // The receipt speaks of the last checkpoint, so only the commit of that one may carry it.
+        let Some(commit) = self.published_commit() else { return };
+        if !receipt.files.changed.is_empty() {
+            let mut proposal = Proposal {
+                branch: publish.branch(),
+                base: publish.base.as_deref().unwrap_or_default(),
+                title: self.title(),
+                summary: None,
+                questions: Vec::new(),
+                pictures: None,
+                receipt,
+            };
+            // It was read a moment ago, to derive the receipt.
+            let _ = self.recorder.folder.read_trace(|line| match line.event {
+                Event::AgentSummary { text } => proposal.summary = Some(text),
+                Event::Question { question, answer: None } if proposal.questions.len() < MAX_QUESTIONS => {
+                    proposal.questions.push(question)
+                }
+                _ => {}
+            });
+            if publish.screenshots && !self.recorder.folder.screenshots().is_empty() {
+                let pushed = self.within_grace(self.push_screenshots()).await;
+                delivery["screenshots"] = self.noted(
+                    "the screenshots' branch",
+                    pushed.clone().map(|(commit, _)| json!({"commit": commit})),
+                );
+                proposal.pictures = pushed.ok();
+            }
+            let pull = self
+                .within_grace(async { github.propose(&proposal).await.map_err(|why| why.to_string()) })
+                .await;
+            delivery["pull_request"] = self.noted(
+                "the pull request",
+                pull.map(|pull| json!({"number": pull["number"], "url": pull["html_url"]})),
+            );
+        }
+        let check = self
+            .within_grace(async {
+                github.create_check(&commit, receipt).await.map_err(|why| why.to_string())
+            })
+            .await;
+        delivery["check_run"] = self
+            .noted("the check run", check.map(|check| json!({"id": check["id"], "url": check["html_url"]})));
+    }
+
+    /// The commit on the remote that holds exactly what the receipt says may be published.
+    fn published_commit(&self) -> Option<String> {
+        let frozen = crate::lock(&self.latest_checkpoint).clone()?;
+        match self.tree.commit_checkpoint(&frozen, "").ok()? {
+            Some(commit) => crate::lock(&self.pushed).clone().filter(|pushed| *pushed == commit),
+            None => self.continued_branch().and(self.tree.commit()).map(str::to_owned),
+        }
+    }
+
+    async fn push_screenshots(&self) -> Result<(String, Vec<String>), String> {
+        let files: Vec<_> =
+            self.recorder.folder.screenshots().iter().map(|name| self.recorder.folder.file(name)).collect();
+        let commit = self
+            .tree
+            .commit_files(&files, &format!("Screenshots of {}\n", self.run_id))
+            .map_err(|why| why.to_string())?;
+        self.push_commit(&commit, &format!("jern-screenshots/{}", self.run_id)).await?;
+        Ok((
+            commit,
+            files.iter().filter_map(|file| Some(file.file_name()?.to_string_lossy().into_owned())).collect(),
+        ))
+    }
+
+    /// Tells the operator how one delivery went, and returns its entry.
+    fn noted(&self, what: &str, result: Result<Value, String>) -> Value {
+        let console = &self.recorder.console;
+        match result {
+            Ok(made) => {
+                console.step(&format!("made {what} {}", made["url"].as_str().unwrap_or_default()));
+                made
+            }
+            Err(why) => {
+                console.warn(&format!("{what} could not be made: {why}"));
+                json!({"error": why})
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Commits for a remote: the attempt's branch, and loose files on a branch of their own. Nothing is forced.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::error::Step;
+use crate::git::{Call, Git};
+use crate::{Cancel, Checkpoint, Error, Remote, WorkTree};
+
+const PUSH_TIME: Duration = Duration::from_secs(600);
+const LOOK_TIME: Duration = Duration::from_secs(30);
+const AUTHOR: [(&str, &str); 2] = [("NAME", "jern-runner"), ("EMAIL", "jern-runner@users.noreply.invalid")];
+
+/// What a remote says of itself and of one branch.
+#[derive(Debug, Default)]
+pub struct Branches {
+    pub default: Option<String>,
+    pub has_branch: bool,
+}
+
+impl Remote {
+    pub fn look(&self, branch: &str, cancel: &Cancel) -> Result<Branches, Error> {
+        let wanted = format!("refs/heads/{branch}");
+        let listing =
+            self.call(&["ls-remote", "--symref", "--", &self.url, "HEAD", &wanted]).in_folder("/".as_ref());
+        let listing = listing.within(LOOK_TIME).cancelled_by(cancel).text()?;
+        let default =
+            listing.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
+        Ok(Branches {
+            default: default.map(str::to_owned),
+            has_branch: listing.lines().any(|line| line.ends_with(&format!("\t{wanted}"))),
+        })
+    }
+
+    /// Fetches a branch, and returns its commit.
+    pub(crate) fn fetch(&self, git: &Git, branch: &str, cancel: &Cancel) -> Result<String, Error> {
+        let fetch =
+            self.call(&["fetch", "--quiet", "--no-tags", "--", &self.url, &format!("refs/heads/{branch}")]);
+        fetch.env("GIT_DIR", &git.dir).cancelled_by(cancel).run()?;
+        git.call(&["rev-parse", "--verify", "FETCH_HEAD^{commit}"]).text()
+    }
+}
+
+/// Whether a local repository has changes that are not committed.
+pub fn is_dirty(folder: &std::path::Path) -> Result<bool, Error> {
+    Ok(!Call::new(&["status", "--porcelain", "--untracked-files=normal"])
+        .in_folder(folder)
+        .bytes()?
+        .is_empty())
+}
+
+pub fn is_branch_name(name: &str) -> bool {
+    !name.starts_with(['-', '+'])
+        && !name.starts_with("refs/")
+        && name != "HEAD"
+        && Call::new(&["check-ref-format", &format!("refs/heads/{name}")]).run().is_ok()
+}
+
+impl WorkTree {
+    /// Commits what `checkpoint` may publish, on top of the commit before. Returns the newest commit of
+    /// this attempt's, if it has any. They form one line, so a push never needs force.
+    pub fn commit_checkpoint(&self, checkpoint: &Checkpoint, message: &str) -> Result<Option<String>, Error> {
+        let (mut memory, tree) = (self.memory(), &checkpoint.change.kept_tree);
+        let (parent, parents_tree) = match &memory.committed {
+            Some((commit, tree)) => (Some(commit.as_str()), tree),
+            None => (self.commit(), &self.start.tree),
+        };
+        if parents_tree != tree {
+            memory.committed = Some((self.commit_tree(tree, parent, message)?, tree.clone()));
+        }
+        Ok(memory.committed.as_ref().map(|(commit, _)| commit.clone()))
+    }
+
+    /// A commit with no parent that holds these files of the runner's own, each under its file name.
+    pub fn commit_files(&self, files: &[PathBuf], message: &str) -> Result<String, Error> {
+        let mut listing = String::new();
+        for file in files {
+            let object = self
+                .git
+                .call(&["hash-object", "-w", "--stdin"])
+                .input(std::fs::read(file).step("read a file to publish")?)
+                .text()?;
+            listing += &format!("100644 blob {object}\t{}\0", file.file_name().unwrap_or_default().display());
+        }
+        self.commit_tree(&self.git.call(&["mktree", "-z"]).input(listing).text()?, None, message)
+    }
+
+    pub fn push(&self, remote: &Remote, commit: &str, branch: &str, cancel: &Cancel) -> Result<(), Error> {
+        let push = [
+            "push",
+            "--quiet",
+            "--no-verify",
+            "--no-follow-tags",
+            "--no-signed",
+            "--recurse-submodules=no",
+            "--",
+            &remote.url,
+        ];
+        let push =
+            remote.call(&push).arg(format!("{commit}:refs/heads/{branch}")).env("GIT_DIR", &self.git.dir);
+        push.within(PUSH_TIME).cancelled_by(cancel).run()
+    }
+
+    fn commit_tree(&self, tree: &str, parent: Option<&str>, message: &str) -> Result<String, Error> {
+        let mut commit = parent
+            .into_iter()
+            .fold(self.git.call(&["commit-tree", tree]), |commit, parent| commit.arg("-p").arg(parent));
+        for (field, value) in AUTHOR {
+            commit =
+                commit.env(format!("GIT_AUTHOR_{field}"), value).env(format!("GIT_COMMITTER_{field}"), value);
+        }
+        commit.input(message).text()
+    }
+}

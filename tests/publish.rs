@@ -1,0 +1,102 @@
+//! Pushes, against real `git http-backend` behind a token.
+
+use nix::sys::signal::Signal;
+
+use crate::harness::*;
+
+fn on_branch(world: &World) -> String {
+    world.outside("git -C remote.git ls-tree -r --name-only work 2>/dev/null | xargs || true")
+}
+
+#[test]
+fn checkpoints_land_while_the_token_changes_and_outlive_a_killed_runner() {
+    let world = World::new();
+    let script = format!(
+        "touch .git/index.lock first; until [ -e {} ]; do sleep 0.02; done; touch second; sleep 300",
+        world.at("bin/go")
+    );
+    let running = world
+        .start(merged(merged(world.github(), shell_agent(&script)), json!({"limits": {"checkpoint_s": 1}})));
+    wait_until("the first checkpoint lands", || on_branch(&world).contains("first"));
+    world.write("token", "push-canary-2").write("bin/go", "");
+    wait_until("the second lands", || on_branch(&world).contains("second"));
+    running.signal(Signal::SIGKILL);
+
+    let run = running.wait();
+    assert_eq!(world.outside("cd remote.git; git rev-list --count main work"), "3\n");
+    assert_eq!(world.outside("cd remote.git; git rev-list --count main"), "1\n");
+    assert_lacks(&(run.file("trace.jsonl") + &run.stderr), &["push-canary"]);
+}
+
+#[test]
+fn a_later_attempt_continues_the_branch_under_the_policy_of_its_starting_ref() {
+    let world = World::new();
+    let spec = world.baseline(json!({"protected_paths": ["a.txt"]})).github();
+    let first = world.sh_with(spec.clone(), "mkdir -p .github/workflows; touch one .github/workflows/ci.yml; ! git config -l | grep -i -e 9200 -e basic").ok();
+    assert_eq!(
+        (first.paths("left_out"), on_branch(&world).as_str()),
+        (vec![".github/workflows/ci.yml"], ".jern/baseline.json a.txt one\n")
+    );
+    world.outside(
+        "git clone -qb work remote.git w; cd w; git rm -qr .jern; git commit -qm loosen; git push -q",
+    );
+
+    let script = "test -e one; git status --short; mkdir -p .github/workflows; touch two .github/workflows/ci.yml; ! echo x >> a.txt";
+    let second = world.sh_with(merged(spec, json!({"publish": {"workflows": true}})), script).ok();
+    assert_eq!(
+        (&second.receipt["policy"]["source"], on_branch(&world).as_str()),
+        (&json!("baseline"), ".github/workflows/ci.yml a.txt one two\n")
+    );
+    assert_eq!(
+        (world.github_log("POST", "/pulls").len(), world.github_log("PATCH", "/pulls/1").len()),
+        (1, 1)
+    );
+}
+
+#[test]
+fn the_base_branch_and_a_dirty_folder_are_refused_and_any_git_url_will_do() {
+    let world = World::new();
+    world.commit().outside("git clone -q --bare repo remote.git");
+    let to = |branch| json!({"publish": {"remote": format!("file://{}", world.at("remote.git")), "branch": branch}});
+    world.sh_with(to("main"), "true").refused_with(&["never writes"]);
+    world.sh_with(to("a..b"), "true").refused_with(&["publish.branch"]);
+    assert!(
+        world.sh_with(to("work"), "true").ok().receipt["published"].is_null() && on_branch(&world) == "\n"
+    );
+    let run = world.sh_with(to("work"), "echo two >> a.txt; truncate -s 200M big").ok();
+    assert_eq!(world.outside("git -C remote.git rev-parse work").trim(), run.receipt["published"]["commit"]);
+    assert_eq!(on_branch(&world), "a.txt\n");
+    world.write("repo/new", "").sh_with(to("work"), "true").refused_with(&["uncommitted"]);
+}
+
+#[test]
+fn a_branch_that_somebody_else_moved_is_never_forced_and_the_patch_stays() {
+    let world = World::new();
+    let script = format!("touch mine; echo ready; until [ -e {} ]; do sleep 0.02; done", world.at("bin/go"));
+    let mut running = world.start(merged(world.github(), shell_agent(&script)));
+    running.wait_for("agent.log", "ready");
+    world.outside("cd repo; touch theirs; git add .; git commit -qm theirs; git push -q ../remote.git HEAD:work; touch ../bin/go");
+    let run = running.wait().exits(1);
+    assert_has(&(run.file("changes.patch") + run.reason()), &["b/mine", "the final push failed"]);
+    assert_eq!((on_branch(&world).as_str(), world.github_log("POST", "").len()), ("a.txt theirs\n", 0));
+}
+
+#[test]
+fn after_a_signal_delivery_has_its_grace_and_a_second_signal_abandons_it() {
+    for (grace, why) in [(3, "grace_s ran out"), (600, "second signal")] {
+        let world = World::new();
+        let mut running = world.start(merged(
+            merged(world.github(), shell_agent("touch w; echo ready; sleep 300")),
+            json!({"limits": {"grace_s": grace}}),
+        ));
+        running.wait_for("agent.log", "ready");
+        world.write("stall", "");
+        running.signal(Signal::SIGTERM);
+        running.wait_for("changes.patch", "b/w");
+        if grace == 600 {
+            wait_until("the push hangs", || world.path("stalled").exists());
+            running.signal(Signal::SIGTERM);
+        }
+        assert_has(running.wait().exits(130).reason(), &[why]);
+    }
+}
