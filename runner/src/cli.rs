@@ -33,6 +33,9 @@ pub(crate) enum Command {
     /// Explain, query and write policy
     #[command(subcommand)]
     Policy(PolicyCommand),
+    /// Verify, read and manage what attempts leave
+    #[command(subcommand)]
+    Evidence(crate::commands::EvidenceCommand),
     /// Show the environments
     #[command(subcommand)]
     Env(EnvCommand),

@@ -26,6 +26,7 @@ mod shell;
 mod spec;
 mod stop;
 mod tools;
+mod upload;
 mod variables;
 
 use std::process::ExitCode;

@@ -31,6 +31,8 @@ impl Signals {
                 }
             });
         }
+        // Handled, this makes a write past a file size limit fail, rather than end the runner.
+        let _ = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
         Ok(signals)
     }
 

@@ -1,5 +1,5 @@
 // Preparing an action: where to click, what to select, and when the page has drawn the result.
-/* global Node$, Element$, isFrame, shownParent, brief, selectorFor, find */
+/* global Node$, Element$, isFrame, shownParent, brief, selectorFor, firstVisible */
 /* exported isShown, aim, fill, selectAll, render */
 
 const PICKERS = ["date", "time", "datetime-local", "month", "week", "color", "range"];
@@ -9,7 +9,7 @@ const FRAME_CAP_MS = 100;
 
 /** @param {string} selector */
 function isShown(selector) {
-  const found = find(selector);
+  const found = firstVisible(selector);
   return "isInvalid" in found ? found : Boolean(found.element);
 }
 
@@ -73,7 +73,7 @@ function reaches(hit, element) {
  * @param {string} selector
  */
 function aim(selector) {
-  const { element, refusal } = find(selector);
+  const { element, refusal } = firstVisible(selector);
   if (!element) return { refusal };
   if (Element$.matches(element, ":disabled")) return { refusal: `${selector} is disabled` };
   let cover = null;
@@ -95,7 +95,7 @@ function aim(selector) {
  * @param {string} selector
  */
 function findField(selector) {
-  const { element, refusal } = find(selector);
+  const { element, refusal } = firstVisible(selector);
   const field = element && Element$.localName(element) === "label" ? (element.control ?? element) : element;
   return { field, refusal };
 }

@@ -1,7 +1,7 @@
 // Writing a selector that finds exactly one element, and finding elements by selector.
 // `a >>> b` means `b` within the shadow root or the frame of `a`.
 /* global Node$, Element$, isFrame, isVisible */
-/* exported selectorFor, find */
+/* exported selectorFor, firstVisible */
 
 const INTO = " >>> ";
 const LONGEST_KEY = 100;
@@ -99,7 +99,7 @@ function rootWithin(element) {
  * @param {string} selector
  * @returns {{element: any, refusal?: undefined} | {element?: undefined, refusal: string, isInvalid?: boolean}}
  */
-function find(selector) {
+function firstVisible(selector) {
   /** @type {(roots: ParentNode[], part: string) => Element[]} */
   const query = (roots, part) => roots.flatMap((root) => [...root.querySelectorAll(part)]);
   const parts = selector.split(INTO);

@@ -11,6 +11,8 @@ pub enum Error {
     Occupied { folder: PathBuf, file: &'static str },
     #[error("trace.jsonl, line {line}: {fault}")]
     Trace { line: u64, fault: String },
+    #[error("{file}: {fault}")]
+    Altered { file: String, fault: String },
 }
 
 impl Error {

@@ -29,7 +29,13 @@ impl Folder {
     pub const REPORT: &str = "report.html";
     pub const DELIVERY: &str = "delivery.json";
 
-    const ALL: [&str; 9] = [
+    pub const ENVELOPE: &str = "receipt.dsse.json";
+    /// In fetched evidence, this says that the store had no browser archive.
+    pub const NO_BROWSER_ARCHIVE: &str = "no-browser-archive";
+
+    const ALL: [&str; 11] = [
+        Self::ENVELOPE,
+        Self::NO_BROWSER_ARCHIVE,
         Self::TRACE,
         Self::RECEIPT,
         Self::RECEIPT_MARKDOWN,
@@ -74,7 +80,7 @@ impl Folder {
     pub fn release(&self) {
         // Most of them were never made, and the folder stays if it holds anything else.
         Self::ALL.iter().for_each(|name| _ = fs::remove_file(self.file(name)));
-        let _ = fs::remove_dir(&self.path);
+        let _ = (fs::remove_dir_all(self.file(Self::BROWSER)), fs::remove_dir(&self.path));
     }
 
     pub fn path(&self) -> &Path {

@@ -18,20 +18,27 @@ mod derive;
 mod error;
 mod event;
 mod folder;
+mod parcel;
 mod receipt;
 mod redact;
 mod render;
+mod report;
 mod rows;
+mod signature;
 mod trace;
+mod verify;
 
 pub use error::Error;
 pub use event::*;
 pub use folder::{Folder, sha256};
+pub use parcel::{Identities, Parcel, Recipients};
 pub use receipt::Receipt;
 pub use redact::{RedactedStream, Redactor};
 pub use render::{markdown_text, terminal_text};
 pub use rows::plural;
+pub use signature::{PublicKey, SigningKey};
 pub use trace::{Line, Trace};
+pub use verify::Verified;
 
 /// The format of the trace and of the receipt.
 pub const SCHEMA_VERSION: u32 = 1;

@@ -12,14 +12,37 @@ const MAX_QUESTIONS: usize = 20;
 impl Attempt {
     /// Returns whether all that had to be delivered was.
     pub(super) async fn deliver(&self, receipt: &Receipt) -> Result<bool, Failure> {
-        let mut delivery =
-            json!({"schema_version": 1, "pull_request": null, "check_run": null, "screenshots": null});
+        let mut delivery = json!({"schema_version": 1, "pull_request": null, "check_run": null, "screenshots": null, "evidence": null});
+        if let Err(why) = self.recorder.folder.write_report(receipt) {
+            self.recorder.console.warn(&format!("the report could not be written: {why}"));
+        }
         if let Some(github) = GitHub::of(&self.spec, &self.site.connector, &self.recorder.redactor) {
             self.tell_github(&github, receipt, &mut delivery).await;
         }
+        if self.spec.evidence.url.is_some() {
+            delivery["evidence"] = self.upload(receipt).await;
+        }
         self.recorder.redactor.json(&mut delivery);
         self.recorder.folder.write(Folder::DELIVERY, format!("{delivery:#}\n"))?;
-        Ok(delivery["pull_request"]["error"].is_null())
+        Ok(["pull_request", "evidence"].iter().all(|part| delivery[part]["error"].is_null()))
+    }
+
+    async fn upload(&self, receipt: &Receipt) -> Value {
+        let (destination, recorder) = (&self.spec.evidence, &self.recorder);
+        let upload = destination.upload(&recorder.folder, receipt, &self.site.connector, &recorder.redactor);
+        match self.within_grace(upload).await {
+            Ok(uploaded) => {
+                uploaded.browser_error.iter().for_each(|why| {
+                    recorder.console.warn(&format!("the pictures were not delivered: {why}"))
+                });
+                json!({"to": destination, "delivered": true, "browser_error": uploaded.browser_error})
+            }
+            Err(why) => {
+                let out = recorder.folder.path().display();
+                recorder.console.warn(&format!("the evidence was not delivered: {why}. It is all still here; `jern-runner evidence upload {out}` sends it later"));
+                json!({"to": destination, "delivered": false, "error": why})
+            }
+        }
     }
 
     async fn tell_github(&self, github: &GitHub, receipt: &Receipt, delivery: &mut Value) {

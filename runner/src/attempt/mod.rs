@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use jern_evidence::{Event, Folder, Outcome, Receipt};
+use jern_evidence::{Event, Folder, Outcome, Receipt, SigningKey};
 use jern_policy::Policy;
 use jern_worktree::{Checkpoint, WorkTree};
 
@@ -52,6 +52,7 @@ pub(crate) struct Attempt {
     signals: Signals,
     chromium: Result<PathBuf, String>,
     secrets: Variables,
+    signing_key: Option<SigningKey>,
     began: Instant,
 }
 
@@ -88,7 +89,11 @@ impl Attempt {
             Ok(files) => _ = trace.record(&Event::Evidence { files }),
             Err(cause) => ending.fail(format!("the evidence cannot be read back: {cause}")),
         }
-        trace.failure().into_iter().for_each(|why| ending.fail(why));
+        if let Some(why) = trace.failure() {
+            // The trace itself may have no room left to say so.
+            self.recorder.console.warn(&why);
+            ending.fail(why);
+        }
         self.signals.received().into_iter().for_each(|signal| ending.interrupt(signal));
 
         let is_capped = ending.is_capped;
@@ -106,6 +111,7 @@ impl Attempt {
         let receipt = Receipt::derive(folder)?;
         folder.write(Folder::RECEIPT, receipt.to_json())?;
         folder.write(Folder::RECEIPT_MARKDOWN, receipt.to_markdown())?;
+        self.signing_key.iter().try_for_each(|key| folder.write(Folder::ENVELOPE, key.sign(&receipt)))?;
         self.recorder.console.phase(&format!("The evidence is in {}", folder.path().display()));
         Ok(receipt)
     }

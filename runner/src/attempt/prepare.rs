@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use jern_evidence::{Cloud, Event, Folder, MachineSize, PolicySource, Redactor, RunStarted, SCHEMA_VERSION};
+use jern_evidence::{
+    Cloud, Event, Folder, MachineSize, PolicySource, Redactor, RunStarted, SCHEMA_VERSION, SigningKey,
+};
 use jern_sandbox::{Identity, Landlock, View};
 use jern_worktree::WorkTree;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -59,6 +61,14 @@ impl Attempt {
         crate::spec::read_optional(spec.gateway.key.as_ref(), "gateway.key", &redactor)
             .await
             .map_err(Failure::bad)?;
+        let signing_key =
+            crate::spec::read_optional(spec.evidence.signing_key.as_ref(), "evidence.signing_key", &redactor)
+                .await
+                .map_err(Failure::bad)?;
+        let signing_key = signing_key
+            .map(|pem| SigningKey::from_pem(&pem))
+            .transpose()
+            .map_err(|fault| Failure::bad(format!("evidence.signing_key: {fault}")))?;
         let identity = Identity::choose()?;
         raise_descriptor_limit();
         blocking({
@@ -158,6 +168,7 @@ impl Attempt {
             signals,
             chromium,
             secrets,
+            signing_key,
             began,
         };
         attempt.record_start(size);

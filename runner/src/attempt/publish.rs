@@ -23,7 +23,9 @@ pub(super) async fn settle(
     cancel: &Cancel,
 ) -> Result<Option<Continued>, String> {
     let Some(publish) = &mut spec.publish else { return Ok(None) };
+    let mut start = spec.repo.reference.clone();
     if let Origin::Folder { path, .. } = origin {
+        start = jern_worktree::current_branch(path);
         let folder = path.display();
         if jern_worktree::is_dirty(path)
             .map_err(|why| format!("publish needs a git repository, and {folder} is none: {why}"))?
@@ -40,7 +42,7 @@ pub(super) async fn settle(
         Default::default()
     });
     let base = publish.base.get_or_insert_with(|| known.default.clone().unwrap_or_else(|| "main".to_owned()));
-    let start = spec.repo.reference.as_deref().map(|name| name.trim_start_matches("refs/heads/"));
+    let start = start.as_deref().map(|name| name.trim_start_matches("refs/heads/"));
     if [Some(base.as_str()), known.default.as_deref(), start].contains(&Some(&branch)) {
         return Err(format!(
             "publish.branch: {branch} is the base or the starting branch, which an attempt never writes"

@@ -3,6 +3,7 @@
 mod demo;
 mod doctor;
 mod environments;
+mod evidence;
 mod inside;
 mod policy;
 mod policy_init;
@@ -10,6 +11,7 @@ mod policy_suggest;
 
 use std::process::ExitCode;
 
+pub(crate) use self::evidence::EvidenceCommand;
 use crate::cli::{CacheCommand, Command, EnvCommand, Output, PolicyCommand};
 use crate::failure::{Failure, exit_code};
 use crate::spec::Spec;
@@ -30,6 +32,7 @@ pub(crate) async fn dispatch(command: Command) -> Result<ExitCode, Failure> {
         Command::Cache(CacheCommand::Prune { of, older_than }) => {
             environments::prune_cache(&of, older_than).await
         }
+        Command::Evidence(command) => evidence::run(command).await,
         Command::Mcp => inside::mcp().await,
         Command::Call { tool, json } => inside::call(&tool, json).await,
     }

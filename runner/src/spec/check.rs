@@ -13,11 +13,7 @@ const LONGEST_VALUE: usize = 130_000;
 impl Spec {
     /// The error begins with the key at fault.
     pub(crate) fn check(&self) -> Result<(), String> {
-        let is_run_id = |id: &String| {
-            id.strip_prefix("run_")
-                .is_some_and(|hex| hex.len() == 32 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
-        };
-        require(self.run_id.iter().all(is_run_id), "run_id: it is `run_` and 32 hex digits")?;
+        require(self.run_id.as_deref().is_none_or(is_run_id), "run_id: it is `run_` and 32 hex digits")?;
         require(
             self.policy.baseline.is_none() || self.policy.profile.is_none(),
             "policy: give a baseline or a profile, not both",
@@ -30,6 +26,7 @@ impl Spec {
         self.check_environment()?;
         self.check_agent()?;
         self.check_limits()?;
+        self.evidence.check()?;
         self.publish.iter().try_for_each(|publish| publish.check(&self.repo))?;
         self.network.connector()?;
         for (name, sidecar) in &self.services {
@@ -120,14 +117,13 @@ impl Spec {
             environment.setup_timeout().as_secs() <= MAX_SECONDS,
             "environment.setup_timeout_s: it may be four hours at most",
         )?;
-        let hosts = environment
+        let mut hosts = environment
             .setup_hosts
             .iter()
             .flatten()
             .map(|entry| jern_policy::HostPattern::try_from(entry.clone()));
         hosts
-            .map(|host| host.map(drop))
-            .collect::<Result<(), _>>()
+            .try_for_each(|host| host.map(drop))
             .map_err(|fault| format!("environment.setup_hosts: {fault}"))?;
         self.cache.url.iter().try_for_each(|_| self.cache.location().map(drop))
     }
@@ -156,7 +152,7 @@ impl Spec {
 }
 
 /// A key goes to this address, so it has to be private on the way.
-pub(super) fn check_service_url(key: &str, text: &str) -> Result<(), String> {
+pub(crate) fn check_service_url(key: &str, text: &str) -> Result<(), String> {
     let url = url::Url::parse(text).map_err(|fault| format!("{key}: it is not a URL ({fault})"))?;
     let host = url.host_str().unwrap_or_default();
     let is_loopback = host == "localhost"
@@ -174,4 +170,9 @@ pub(super) fn check_service_url(key: &str, text: &str) -> Result<(), String> {
 
 pub(super) fn require(holds: bool, fault: &str) -> Result<(), String> {
     if holds { Ok(()) } else { Err(fault.to_owned()) }
+}
+
+pub(crate) fn is_run_id(text: &str) -> bool {
+    text.strip_prefix("run_")
+        .is_some_and(|hex| hex.len() == 32 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
 }

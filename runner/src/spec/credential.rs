@@ -22,6 +22,19 @@ pub(crate) struct Credential {
     pub(crate) command: Option<Vec<String>>,
 }
 
+/// Where it is to be had, and never the value.
+impl serde::Serialize for Credential {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let file = self.file.as_ref().and_then(|file| std::path::absolute(file).ok());
+        match (&self.env, file) {
+            (Some(name), _) => serde_json::json!({"env": name}),
+            (_, Some(file)) => serde_json::json!({"file": file.to_string_lossy()}),
+            _ => serde_json::json!({"command": self.command}),
+        }
+        .serialize(serializer)
+    }
+}
+
 impl<'de> Deserialize<'de> for Credential {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         const FORMS: &str = r#"a credential is one of {"env": NAME}, {"file": PATH} and {"command": [...]}"#;

@@ -12,6 +12,7 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 use std::time::Duration;
 
+pub(crate) use check::{check_service_url, is_run_id};
 pub(crate) use credential::{Credential, read_optional};
 use jern_policy::Digest;
 use jern_store::Location;
@@ -57,6 +58,7 @@ sections! {
         pub(crate) services: BTreeMap<String, Sidecar>,
         pub(crate) acceptance: Vec<Criterion>,
         pub(crate) publish: Option<Publish>,
+        pub(crate) evidence: crate::upload::Destination,
         /// The spec's own file, which the sandbox must not see.
         #[serde(skip)]
         pub(crate) file: Option<PathBuf>,
@@ -222,22 +224,35 @@ impl Spec {
         });
         self.secrets
             .values_mut()
-            .chain([&mut self.repo.token, &mut self.gateway.key].into_iter().flatten())
+            .chain(
+                [
+                    &mut self.repo.token,
+                    &mut self.gateway.key,
+                    &mut self.evidence.token,
+                    &mut self.evidence.signing_key,
+                ]
+                .into_iter()
+                .flatten(),
+            )
             .chain(publishing)
     }
 
     fn is_dry_run(&self) -> bool {
-        self.publish.is_none()
+        self.publish.is_none() && self.evidence.url.is_none()
     }
 
     /// The operator's files that no sandbox may read, wherever they lie.
     pub(crate) fn private_files(&self) -> Vec<PathBuf> {
-        let cache = self.cache.location().ok().and_then(|location| location.folder().map(PathBuf::from));
+        let stores = [
+            self.cache.location().ok(),
+            self.evidence.url.as_deref().and_then(|url| Location::parse(url).ok()),
+        ];
+        let stores = stores.into_iter().filter_map(|store| store?.folder().map(PathBuf::from));
         self.clone()
             .credentials()
             .filter_map(|credential| credential.file.clone())
             .chain(self.file.clone())
-            .chain(cache)
+            .chain(stores)
             .collect()
     }
 }

@@ -139,6 +139,23 @@ impl Store {
         Ok(writer.shutdown().await?)
     }
 
+    /// Writes a small file, unless that name is taken. Returns whether it did.
+    pub async fn create(&self, name: &str, bytes: Vec<u8>) -> Result<bool, Error> {
+        match self.0.put_opts(&name.into(), bytes.into(), object_store::PutMode::Create.into()).await {
+            Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
+            written => Ok(written.map(|_| true)?),
+        }
+    }
+
+    /// A small file's bytes.
+    pub async fn read(&self, name: &str) -> Result<Vec<u8>, Error> {
+        let found = self.0.get(&name.into()).await?;
+        if found.meta.size > PART_BYTES as u64 {
+            return Err(io::Error::from(io::ErrorKind::FileTooLarge).into());
+        }
+        Ok(found.bytes().await?.into())
+    }
+
     /// All that lies beneath `folder`, by name.
     pub async fn list(&self, folder: &str) -> Result<Vec<Stored>, Error> {
         let listing = self.0.list(Some(&folder.into())).take(MAX_LISTED);

@@ -46,7 +46,7 @@ pub use edit::Edit;
 pub use error::{Error, FileError};
 pub use git::Cancel;
 pub use plain::{read_plain_file, resolve_in, write_plain_file};
-pub use publish::{Branches, is_branch_name, is_dirty};
+pub use publish::{Branches, current_branch, is_branch_name, is_dirty};
 pub use remote::Remote;
 pub use root::remove_tree;
 pub use setup::copy_sealed;

@@ -49,6 +49,11 @@ pub fn is_dirty(folder: &std::path::Path) -> Result<bool, Error> {
         .is_empty())
 }
 
+/// The branch that a local repository is on.
+pub fn current_branch(folder: &std::path::Path) -> Option<String> {
+    Call::new(&["symbolic-ref", "--short", "HEAD"]).in_folder(folder).text().ok()
+}
+
 pub fn is_branch_name(name: &str) -> bool {
     !name.starts_with(['-', '+'])
         && !name.starts_with("refs/")

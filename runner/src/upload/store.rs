@@ -1,0 +1,119 @@
+//! An evidence store: one folder a run, written once. All in it is encrypted but a small claim.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+
+use jern_evidence::{Folder, Identities, Parcel, Receipt, Recipients};
+use jern_store::{Location, Store, Stored};
+use serde_json::{Value, json};
+
+use super::audit::{self, Action};
+use super::{Miss, Uploaded, persist, send_parcels};
+use crate::spec::is_run_id;
+
+/// Whoever writes this first owns the run's folder. It names the receipt, so that a repeat is known as one.
+const CLAIM: &str = "claim.json";
+const VERSION: u32 = 1;
+
+impl From<jern_store::Error> for Miss {
+    fn from(error: jern_store::Error) -> Self {
+        // The store's client has done its own retrying.
+        Self::Lasting(error.to_string())
+    }
+}
+
+fn object(run_id: &str, parcel: Parcel) -> String {
+    format!("{run_id}/{}.age", parcel.name())
+}
+
+pub(super) async fn upload(
+    location: &Location,
+    recipients: &Recipients,
+    folder: &Folder,
+    receipt: &Receipt,
+) -> Result<Uploaded, String> {
+    let (store, run_id) = (location.open().map_err(|why| why.to_string())?, &receipt.run_id);
+    let (name, claim) = (
+        format!("{run_id}/{CLAIM}"),
+        json!({"schema_version": VERSION, "receipt_digest": receipt.digest()}).to_string(),
+    );
+    let stored = persist(0, async || {
+        if !store.create(&name, claim.clone().into()).await? && store.read(&name).await? != claim.as_bytes() {
+            return Err(Miss::Lasting(format!(
+                "the store already holds another attempt as {run_id}, and a run is written once"
+            )));
+        }
+        Ok(store.list(run_id).await?)
+    })
+    .await?;
+    let send = async |parcel, file: File| match object(run_id, parcel) {
+        name if stored.iter().any(|stored| stored.name == name) => Ok(()),
+        name => Ok(store.put(&name, file).await?),
+    };
+    let uploaded = send_parcels(folder, Some(recipients), send).await?;
+    persist(0, async || {
+        audit::record(&store, Action::Upload, run_id, Some(receipt)).await.map_err(Miss::Lasting)
+    })
+    .await?;
+    Ok(uploaded)
+}
+
+/// Each run's objects, by its id.
+pub(crate) async fn runs(store: &Store) -> Result<BTreeMap<String, Vec<Stored>>, jern_store::Error> {
+    let mut runs: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for stored in store.list("").await? {
+        if let Some((run_id, _)) = stored.name.split_once('/').filter(|(run_id, _)| is_run_id(run_id)) {
+            runs.entry(run_id.to_owned()).or_default().push(stored);
+        }
+    }
+    Ok(runs)
+}
+
+/// One parcel, decrypted as it is read, if the store has it.
+pub(crate) async fn open(
+    store: &Store,
+    run_id: &str,
+    parcel: Parcel,
+    identities: &Identities,
+) -> Result<Option<impl std::io::Read + use<>>, String> {
+    let spool = tempfile::tempfile_in(crate::scratch::Scratch::base()).map_err(|cause| cause.to_string())?;
+    let sealed = store.get(&object(run_id, parcel), spool).await.map_err(|why| why.to_string())?;
+    sealed
+        .map(|sealed| identities.decrypt(sealed))
+        .transpose()
+        .map_err(|why| format!("{} cannot be decrypted: {why}", object(run_id, parcel)))
+}
+
+pub(crate) async fn fetch(
+    store: &Store,
+    run_id: &str,
+    identities: &Identities,
+    into: &Folder,
+) -> Result<(), String> {
+    let claim = store
+        .read(&format!("{run_id}/{CLAIM}"))
+        .await
+        .map_err(|why| format!("the store has no run {run_id}: {why}"))?;
+    let claim: Value = serde_json::from_slice(&claim).unwrap_or_default();
+    if claim["schema_version"] != VERSION {
+        return Err(format!(
+            "{run_id} is stored in format {}, and this runner reads {VERSION}",
+            claim["schema_version"]
+        ));
+    }
+    for parcel in Parcel::ALL {
+        match open(store, run_id, parcel, identities).await? {
+            Some(plain) => parcel.unpack(plain, into).map_err(|why| format!("{}: {why}", parcel.name()))?,
+            None if parcel == Parcel::Browser => {
+                into.write(Folder::NO_BROWSER_ARCHIVE, "").map_err(|why| why.to_string())?
+            }
+            None if parcel.is_optional() => {}
+            None => return Err(format!("{} was never delivered", object(run_id, parcel))),
+        }
+        // As soon as the key has proved right. A fetch that cannot be logged does not go on.
+        if parcel == Parcel::ALL[0] {
+            audit::record(store, Action::Fetch, run_id, None).await?;
+        }
+    }
+    Ok(())
+}
