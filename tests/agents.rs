@@ -2,6 +2,10 @@
 
 use crate::harness::*;
 
+/// A setup that leaves broken settings for each agent, and a `node` that is none.
+const PLANT: &str = "cd; mkdir -p .local/bin .config/opencode .opencode .claude; cp /bin/false .local/bin/node
+    echo broken | tee .config/opencode/opencode.json .opencode/opencode.json .claude/settings.json .claude.json";
+
 /// The converter, with instructions that an agent should read and settings that it must not.
 fn converter(preset: &str, model: &str) -> (World, Value) {
     let world = World::with_toolchains();
@@ -23,7 +27,7 @@ fn converter(preset: &str, model: &str) -> (World, Value) {
     ]);
     let spec = merged(
         world.model(turns),
-        json!({"task": "- Fix the converter", "agent": {"preset": preset, "model": model}}),
+        json!({"task": "- Fix the converter", "agent": {"preset": preset, "model": model}, "environment": {"name": "go", "setup": PLANT}}),
     );
     (world, spec)
 }

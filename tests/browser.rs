@@ -291,3 +291,30 @@ fn a_vite_and_react_application_follows_typing_and_hot_reloads() {
     ]);
     assert_lacks(&replies[7], &["state ["]);
 }
+
+#[test]
+fn each_key_reaches_the_page_as_itself() {
+    let (world, spec) = site(&[(
+        "keys",
+        "<input autofocus><script>onkeydown = e => document.title = `${e.key} ${e.isTrusted}`</script>",
+    )]);
+    let keys = [
+        "Enter",
+        "Escape",
+        "Backspace",
+        "ArrowUp",
+        "ArrowDown",
+        "ArrowLeft",
+        "ArrowRight",
+        "PageUp",
+        "PageDown",
+        "Home",
+        "End",
+        "Tab",
+    ];
+    let presses = keys.map(|key| json!(["browser_press", {"key": key}]));
+    let replies = world.calls(spec, [open("keys")].into_iter().chain(presses).collect()).ok().replies();
+    keys.iter()
+        .zip(&replies[1..])
+        .for_each(|(key, reply)| assert_has(reply, &[&format!("Title: {key} true")]));
+}

@@ -130,3 +130,19 @@ fn neither_the_headless_shell_nor_full_chromium_makes_a_request_of_its_own() {
         assert_eq!(run.receipt["browser"]["failed_requests"], 0);
     }
 }
+
+#[test]
+fn a_server_or_a_promise_that_never_answers_is_refused_and_the_page_stays_usable() {
+    let (world, spec) = site(&[("fine", "<button id=b>b</button>")]);
+    let hang = json!(["browser_open", {"url": "http://docs.test/slow?300"}]);
+    // Side by side, since each takes the whole time limit.
+    let running = [hang, evaluate("new Promise(() => {})")].map(|call| {
+        let calls = [open("fine"), call, click("#b")]
+            .map(|call| format!("{}\n", json!({"tool": call[0], "input": call[1]})));
+        let script = format!("{}.jsonl", calls[1].len());
+        world.write(&script, calls.concat()).start(merged(spec.clone(), json!({"agent": {"script": script}})))
+    });
+    for attempt in running {
+        attempt.wait().ok().replied(&["Title: fine", "ERROR no answer within 30 s", "Title: fine"]);
+    }
+}

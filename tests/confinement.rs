@@ -93,7 +93,7 @@ fn it_inherits_no_variable_or_descriptor_and_sees_only_its_own_processes() {
 fn it_has_no_privilege_and_cannot_touch_init() {
     World::as_each_user(|world| {
         let script = "grep -E '^(Cap|NoNew|Seccomp:)' /proc/self/status | cut -f2 | xargs; [ $(id -u) != 0 ] && id -un
-            for signal in KILL STOP TERM SEGV BUS; do kill -$signal 1; done
+            for signal in KILL STOP TERM SEGV 0; do kill -$signal 1 2>/dev/null && echo signalled; done
             for file in environ mem fd/5 root/etc/passwd; do cat /proc/1/$file >/dev/null 2>&1 && echo read $file; done
             prlimit --pid 1 --nofile=0 2>/dev/null && echo limited; cat /proc/self/environ >/dev/null && echo own";
         assert_eq!(

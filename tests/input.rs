@@ -32,6 +32,14 @@ fn a_faulty_spec_refused_with_by_file_and_key() {
     }
     world.cli(&["run", "--spec", "/dev/zero"]).refused_with(&["1 MiB"]);
     world.cli(&["run", "repo"]).refused_with(&["no agent"]);
+    world
+        .write("s.jsonl", "[\n{}]")
+        .cli(&["run", "repo", "--script", "s.jsonl"])
+        .refused_with(&["one object a line"]);
+    world
+        .write("s.json", "```json\n{}\n```")
+        .cli(&["run", "--spec", "s.json"])
+        .refused_with(&["Markdown fence"]);
     world.cli(&["run", "nowhere", "--", "true"]).refused_with(&["nowhere is neither"]);
     world
         .write("s.jsonl", "{\"tool\": \"list_dir\"}\n\n{\"tol\": 1}")

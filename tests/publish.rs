@@ -100,3 +100,17 @@ fn after_a_signal_delivery_has_its_grace_and_a_second_signal_abandons_it() {
         assert_has(running.wait().exits(130).reason(), &[why]);
     }
 }
+
+#[test]
+fn a_continued_branch_reads_the_repositorys_cache_entries_and_writes_only_its_own() {
+    let world = World::new();
+    let spec = merged(world.write("repo/go.sum", "1").github(), crate::setup::setup("touch ~/made"));
+    let cache = |more: Value, script| {
+        world.sh_with(merged(spec.clone(), more), script).ok().receipt["setup"]["cache"].clone()
+    };
+    assert_eq!([cache(json!({}), "touch one"), cache(json!({}), "echo 2 > go.sum")], ["miss", "hit"]);
+    assert_eq!([cache(json!({}), "true"), cache(json!({}), "true")], ["miss", "hit"]);
+    // The same lockfile, once it is the repository's own, does not find what the branch stored.
+    world.outside("git -C remote.git update-ref refs/heads/main work");
+    assert_eq!(cache(json!({"publish": {"branch": "another"}}), "true"), "miss");
+}

@@ -22,7 +22,7 @@ const ORDINARY_USER: u32 = 54_321;
 pub(crate) struct World {
     folder: Rc<tempfile::TempDir>,
     /// Who the runner runs as, if not as the test does.
-    user: Option<u32>,
+    pub(crate) user: Option<u32>,
     runs: Cell<u32>,
     pub(crate) env: RefCell<Vec<(String, String)>>,
     servers: RefCell<Vec<Child>>,

@@ -46,7 +46,14 @@ pub fn read_value(file: &str, bytes: &[u8]) -> Result<Value, Error> {
 /// Reads JSON Lines into `T`s, each with its line number. Blank and comment-only lines are skipped.
 pub fn read_lines<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<Vec<(usize, T)>, Error> {
     let mut items = Vec::new();
-    for (number, line) in (1..).zip(decode(file, bytes)?.lines()) {
+    let text = decode(file, bytes)?;
+    if text.trim_start().starts_with('[') {
+        return Err(Error::new(
+            file,
+            "line 1: this is a JSON list; write one object a line, with no brackets or commas between",
+        ));
+    }
+    for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
         if line.trim().is_empty() {
             continue;
         }

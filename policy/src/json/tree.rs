@@ -30,6 +30,8 @@ fn cause(text: &str, error: &serde_json::Error) -> String {
         _ if message == "trailing comma" => "; remove the comma before the closing bracket",
         _ if error.is_eof() => "; the text ends too soon, so a closing bracket or quote is missing",
         _ if error.is_data() => "",
+        _ if message == "trailing characters" => "; only one JSON value may stand here",
+        Some('`') => "; remove the Markdown fence around the JSON",
         Some('/' | '#') => r#"; JSON has no comments, so write a "//": "..." key instead"#,
         Some('\'' | '‘' | '’' | '“' | '”') => r#"; JSON needs plain double quotes (")"#,
         Some(c) if c.is_whitespace() && !c.is_ascii() => "; replace the non-breaking space with a plain one",

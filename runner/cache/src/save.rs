@@ -71,8 +71,9 @@ fn items_made(roots: &Roots, before: &Snapshot, after: Snapshot) -> Result<Vec<I
     if let Some(gone) = before.0.keys().find(|path| !after.0.contains_key(*path)) {
         return Err(Error::Unfit(gone.clone(), "was there before setup, which removed it"));
     }
+    // Not the change time: npm sets a workspace's programs executable, even when they are.
     let identity =
-        |about: &Metadata| (about.ino(), about.mode(), about.size(), about.ctime(), about.ctime_nsec());
+        |about: &Metadata| (about.ino(), about.mode(), about.size(), about.mtime(), about.mtime_nsec());
     let (mut items, mut first_names, mut buffer) = (Vec::new(), HashMap::new(), vec![0; 128 << 10]);
     for (path, about) in after.0 {
         let real = roots.real(&path)?;

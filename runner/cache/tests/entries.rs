@@ -70,7 +70,11 @@ fn what_no_entry_may_hold_is_not_saved() {
     let place = Place::new();
     assert!(
         place
-            .entry(|| drop(place.sh("echo '_authToken=${TOKEN}' > w/.npmrc; ln -s /home/agent/x w/l")))
+            .entry(|| drop(
+                place.sh(
+                    "echo '_authToken=${TOKEN}' > w/.npmrc; ln -s /home/agent/x w/l; chmod u+r w/tracked"
+                )
+            ))
             .is_ok()
     );
 }

@@ -20,6 +20,7 @@ struct Known {
 impl Redactor {
     /// Shorter values would match ordinary text.
     pub const SHORTEST: usize = 8;
+    const MAX_VALUES: usize = 512;
 
     pub fn hide(&self, name: &str, value: &str) {
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
@@ -33,6 +34,13 @@ impl Redactor {
         ];
         for form in forms.into_iter().filter(|form| form.len() >= Self::SHORTEST) {
             if !known.values.iter().any(|value| value == form) {
+                // A credential may be new at every use. The secrets came first, so what goes is a spent token.
+                if known.values.len() == Self::MAX_VALUES {
+                    (_, _) = (
+                        known.values.remove(Self::MAX_VALUES - 64),
+                        known.names.remove(Self::MAX_VALUES - 64),
+                    );
+                }
                 known.values.push(form.to_owned());
                 known.names.push(name.to_owned());
                 known.searcher = AhoCorasick::new(&known.values).ok();

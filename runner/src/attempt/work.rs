@@ -96,6 +96,7 @@ impl Attempt {
             let brief = Brief {
                 run_id: &self.run_id,
                 task: self.spec.task.as_deref().unwrap_or_default(),
+                settings_name: &format!(".settings-{}", crate::random_hex()?),
                 model: self.spec.agent.pinned_model(),
                 provider: preset.provider(self.spec.agent.model.as_deref()),
                 token_cap: self.spec.limits.tokens(),
@@ -104,6 +105,14 @@ impl Attempt {
                 variables,
             };
             launch = preset.launch(&brief).map_err(Failure::bad)?;
+            // The repository's dependencies must not supply the `node` that it runs on. The `jern` runtime's tools need them.
+            launch.variables.extend(
+                self.site
+                    .variables
+                    .get_key_value("PATH")
+                    .filter(|_| !self.agent.is_jern())
+                    .map(|(name, path)| (name.clone(), path.clone())),
+            );
         }
         launch.files.iter().try_for_each(|(name, content)| self.site.put(home, name, content))?;
         Ok(Launch { variables: variables.clone().into_iter().chain(launch.variables).collect(), ..launch })

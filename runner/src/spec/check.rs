@@ -7,6 +7,7 @@ use crate::variables;
 
 const MAX_SECONDS: u64 = 4 * 3600;
 const MAX_CRITERIA: usize = 20;
+const MAX_SECRETS: usize = 100;
 /// The longest single argument or variable that Linux takes, less room for a name.
 const LONGEST_VALUE: usize = 130_000;
 
@@ -35,6 +36,7 @@ impl Spec {
                 &format!("services.{name}.address: write host:port"),
             )?;
         }
+        require(self.secrets.len() <= MAX_SECRETS, &format!("secrets: there may be {MAX_SECRETS} at most"))?;
         require(
             self.acceptance.len() <= MAX_CRITERIA,
             &format!("acceptance: there may be {MAX_CRITERIA} criteria at most"),

@@ -146,7 +146,7 @@ pub(super) fn close_inherited_descriptors() -> io::Result<[OwnedFd; 2]> {
 ///
 /// # Safety
 /// No owner of such a descriptor may use or close it afterwards.
-pub(super) unsafe fn close_from(first: u32) {
+unsafe fn close_from(first: u32) {
     // SAFETY: the caller's promise.
     unsafe { libc::syscall(libc::SYS_close_range, first, u32::MAX, 0) };
 }

@@ -38,7 +38,7 @@ fn run() -> std::io::Result<()> {
     let control = UnixStream::from(rustix::io::fcntl_dupfd_cloexec(rustix::stdio::stdin(), 0)?);
     rustix::stdio::dup2_stdin(rustix::stdio::stdout())?;
     let Some((setup, _)) = wire::receive::<Setup>(&control)? else { return Ok(()) };
-    match build(&setup) {
+    match build(&setup, &control) {
         Ok((ready, fds, launchers)) => {
             wire::send(&control, &Ok::<_, Error>(ready), &fds.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
             drop(fds);
@@ -48,11 +48,11 @@ fn run() -> std::io::Result<()> {
     }
 }
 
-fn build(setup: &Setup) -> Result<(Ready, Vec<OwnedFd>, Launchers), Error> {
+fn build(setup: &Setup, control: &UnixStream) -> Result<(Ready, Vec<OwnedFd>, Launchers), Error> {
     let plan = &setup.plan;
     let outside = check::Namespaces::current();
 
-    namespaces::enter(setup)?;
+    namespaces::enter(setup, control)?;
     mounts::build(setup)?;
     let sockets = network::build(&plan.sockets)?;
     privileges::drop_all(setup)?;

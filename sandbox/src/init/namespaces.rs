@@ -1,11 +1,15 @@
 //! Entering the namespaces, and becoming pid 1 of them.
 
-use std::fs;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 
-use rustix::process::{Pid, WaitOptions, getegid, geteuid, setsid, waitpid};
+use rustix::fs::AtFlags;
+use rustix::process::{Pid, WaitOptions, getegid, geteuid, getppid, setsid, waitpid};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
-use super::launch::close_from;
 use crate::Layer::{self, Namespaces};
 use crate::error::Step;
 use crate::wire::Setup;
@@ -15,7 +19,8 @@ use crate::{Error, HOST_NAME};
 const OOM_SCORE: &str = "500";
 
 /// Returns in a new process, which is pid 1. The calling process stays outside as its keeper.
-pub(super) fn enter(setup: &Setup) -> Result<(), Error> {
+pub(super) fn enter(setup: &Setup, control: &UnixStream) -> Result<(), Error> {
+    let keeper = Keeper::new(setup);
     // Away from the operator's terminal and its signals.
     setsid().step(Namespaces, "start a session")?;
     // This fails only where the score is higher already, and may not be lowered.
@@ -35,7 +40,7 @@ pub(super) fn enter(setup: &Setup) -> Result<(), Error> {
     match unsafe { libc::fork() } {
         ..0 => return Err(Error::new(Namespaces, "fork pid 1", std::io::Error::last_os_error())),
         0 => {}
-        child => keep(child),
+        child => keeper.keep(child, control),
     }
     rustix::thread::set_name(c"init").step(Namespaces, "name pid 1")?;
     for entrance in &setup.cgroups {
@@ -57,10 +62,31 @@ fn unshare(namespace: UnshareFlags, name: &str) -> Result<(), Error> {
     unsafe { unshare_unsafe(namespace) }.step(Namespaces, format_args!("make a {name} namespace"))
 }
 
-/// Waits for pid 1, so that it is reaped whatever becomes of the runner.
-fn keep(init: libc::pid_t) -> ! {
-    // SAFETY: this function never returns, so no owner of a descriptor uses or closes it again.
-    unsafe { close_from(0) };
-    let reaped = rustix::io::retry_on_intr(|| waitpid(Pid::from_raw(init), WaitOptions::empty()));
-    std::process::exit(i32::from(reaped.is_err()))
+/// Init's parent, outside the pid namespace.
+struct Keeper {
+    runner: Option<Pid>,
+    /// The folder that holds each cgroup, opened while the machine's files are in sight, and its name there.
+    cgroups: Vec<(File, OsString)>,
+}
+
+impl Keeper {
+    fn new(setup: &Setup) -> Self {
+        let locate = |entrance: &PathBuf| {
+            let cgroup = entrance.parent()?;
+            Some((File::open(cgroup.parent()?).ok()?, cgroup.file_name()?.to_owned()))
+        };
+        Self { runner: getppid(), cgroups: setup.cgroups.iter().filter_map(locate).collect() }
+    }
+
+    /// Reaps pid 1 whatever becomes of the runner, and removes the cgroups if the runner has died.
+    fn keep(self, init: libc::pid_t, control: &UnixStream) -> ! {
+        // SAFETY: this function never returns, so the socket's owner neither uses nor closes it again.
+        unsafe { rustix::io::close(control.as_raw_fd()) };
+        let reaped = rustix::io::retry_on_intr(|| waitpid(Pid::from_raw(init), WaitOptions::empty()));
+        for (folder, name) in self.cgroups.iter().filter(|_| getppid() != self.runner) {
+            // What this misses, the next run removes.
+            let _ = rustix::fs::unlinkat(folder, name, AtFlags::REMOVEDIR);
+        }
+        std::process::exit(i32::from(reaped.is_err()))
+    }
 }

@@ -90,8 +90,8 @@ fn denials() -> Result<Denials, BackendError> {
         )]))?,
     ];
     let typing = vec![rule([(1, Eq, libc::TIOCSTI as c_int)])?, rule([(1, Eq, libc::TIOCLINUX as c_int)])?];
-    // Init has the same user id, so its limits could be lowered. Its threads are ids 1 to 3.
-    let inits_limits = (1..=3).map(|thread| rule([(0, Eq, thread)])).collect::<Result<_, _>>()?;
+    // Init has the same user id, which would let it be signalled and its limits lowered. Its threads are ids 1 to 3.
+    let aimed_at_init: Vec<_> = (1..=3).map(|thread| rule([(0, Eq, thread)])).collect::<Result<_, _>>()?;
 
     let mut denials: Denials = ALWAYS_DENIED.concat().into_iter().map(|call| (call, Vec::new())).collect();
     denials.extend([
@@ -100,8 +100,16 @@ fn denials() -> Result<Denials, BackendError> {
         (libc::SYS_socket, sockets.clone()),
         (libc::SYS_socketpair, sockets),
         (libc::SYS_ioctl, typing),
-        (libc::SYS_prlimit64, inits_limits),
     ]);
+    let by_pid = [
+        libc::SYS_kill,
+        libc::SYS_tkill,
+        libc::SYS_tgkill,
+        libc::SYS_rt_sigqueueinfo,
+        libc::SYS_rt_tgsigqueueinfo,
+        libc::SYS_prlimit64,
+    ];
+    denials.extend(by_pid.map(|call| (call, aimed_at_init.clone())));
     Ok(denials)
 }
 

@@ -23,8 +23,11 @@ pub(super) fn launch(brief: &Brief) -> Launch {
             .into_iter()
             .flat_map(|file| ["--append-system-prompt-file".to_owned(), file]),
     );
-    let mut variables =
-        variables::of([("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"), ("DISABLE_AUTOUPDATER", "1")]);
+    let mut variables = variables::of([
+        ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
+        ("DISABLE_AUTOUPDATER", "1"),
+        ("CLAUDE_CONFIG_DIR", &brief.settings_folder()),
+    ]);
     if let Some(model) = brief.model {
         arguments.extend(["--model", model].map(str::to_owned));
         // It would otherwise ask a smaller model for its chores, and be refused.

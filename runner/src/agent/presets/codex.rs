@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Brief, Launch, Summary, TOOL_TIMEOUT_S, text, words};
-use crate::variables::MCP_URL;
+use crate::variables::{self, MCP_URL};
 
 pub(super) const INSTALL: &str = "install it with `npm install -g @openai/codex`";
 
@@ -49,7 +49,8 @@ omit_tools_from = ["deferred", "code_mode"]
             .chain(["--", brief.task])
             .map(str::to_owned),
     );
-    Launch { arguments, files: vec![(".codex/config.toml", config)], ..Launch::default() }
+    let variables = variables::of([("CODEX_HOME", brief.settings_folder().as_str())]);
+    Launch { arguments, variables, files: vec![(format!("{}/config.toml", brief.settings_name), config)] }
 }
 
 pub(super) fn summary(event: &Value) -> Summary {

@@ -41,8 +41,8 @@ pub(super) fn launch(brief: &Brief) -> Result<Launch, String> {
             ("JERN_CLOUD_TOKEN_CAP", &brief.token_cap.to_string()),
         ]),
         files: vec![
-            (BASELINE, policy.pinned().as_baseline()),
-            (".config/jern/config.json", json!({"mcp_servers": {"jern": server}}).to_string()),
+            (BASELINE.to_owned(), policy.pinned().as_baseline()),
+            (".config/jern/config.json".to_owned(), json!({"mcp_servers": {"jern": server}}).to_string()),
         ],
     })
 }

@@ -38,6 +38,8 @@ pub(crate) enum Provider {
 pub(crate) struct Brief<'a> {
     pub(crate) run_id: &'a str,
     pub(crate) task: &'a str,
+    /// Random.
+    pub(crate) settings_name: &'a str,
     /// As the provider knows it.
     pub(crate) model: Option<&'a str>,
     pub(crate) provider: Provider,
@@ -55,7 +57,7 @@ pub(crate) struct Launch {
     pub(crate) arguments: Vec<String>,
     pub(crate) variables: Variables,
     /// Within its home, each with its content.
-    pub(crate) files: Vec<(&'static str, String)>,
+    pub(crate) files: Vec<(String, String)>,
 }
 
 /// An agent's last word: its summary, or why it gave up.
@@ -143,6 +145,11 @@ impl Brief<'_> {
             .iter()
             .find(|name| self.tree.join(name).is_file())
             .map(|name| format!("{}/{name}", jern_sandbox::WORKSPACE))
+    }
+
+    /// A folder within the home for its settings. Setup could not know this name, and so has put nothing there.
+    fn settings_folder(&self) -> String {
+        format!("{}/{}", jern_sandbox::HOME, self.settings_name)
     }
 
     /// As `provider/model`.

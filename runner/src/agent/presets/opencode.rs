@@ -26,6 +26,7 @@ pub(super) fn launch(brief: &Brief) -> Launch {
     let variables = variables::of([
         ("OPENCODE_CONFIG_CONTENT", config.to_string().as_str()),
         ("OPENCODE_DISABLE_PROJECT_CONFIG", "1"),
+        ("HOME", &brief.settings_folder()),
         ("OPENCODE_DISABLE_MODELS_FETCH", "1"),
         // It installs a package for plugins at every start, and none is used.
         ("npm_config_offline", "true"),
