@@ -8,8 +8,7 @@ AS_OWNER := $(if $(filter 0,$(shell id -u)),,unshare --user --map-root-user)
 
 demo:
 	@scripts/install-packages demo
-	cargo build --locked --quiet
-	@cargo run --locked --quiet -- demo
+	cargo run --locked -- demo
 
 test:
 	@scripts/install-packages test

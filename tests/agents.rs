@@ -47,6 +47,8 @@ fn fixes_the_converter_and_stops_at_the_cap(preset: &str, model: &str, counted_a
     );
     assert_eq!(run.receipt["policy"]["tool_calls_only"], false);
 
+    assert_has(&run.file("report.html"), &["turn 3: ", "I fixed the precedence."]);
+
     let requests = world.model_log();
     assert_has(
         &requests[1].to_string(),

@@ -39,7 +39,13 @@ fn the_demo_fixes_the_converter_and_prints_its_receipt() {
             (&json!(9), &json!({}))
         );
         assert_lacks(&run.file("receipt.json"), &["194.22", "fahrenheit"]);
-        assert_has(&run.file("browser/log.jsonl"), &[r#""title":"Converter""#]);
+        assert_has(
+            &run.file("browser/log.jsonl"),
+            &[
+                r#""summary","pages":[{"url":"http://127.0.0.1:8080/","title":"Converter"},{"#,
+                r#"[{"file":"browser/screenshots/01-before"#,
+            ],
+        );
         assert_eq!(
             world.outside("head -qc 2 out/browser/screenshots/*.jpg | od -An -tx1"),
             " ff d8 ff d8 ff d8\n"

@@ -14,7 +14,7 @@ const MAX_LOGGED_ERRORS: u64 = 2000;
 const MAX_LOGGED_PAGES: u64 = 2000;
 const MAX_WAITING: usize = 100;
 pub(crate) const LONGEST_TEXT: usize = 1000;
-const MAX_SCREENSHOTS: u64 = 20;
+const MAX_SCREENSHOTS: usize = 20;
 
 /// One line of the browser log.
 #[derive(Clone, Debug, Serialize)]
@@ -51,6 +51,13 @@ pub enum Entry {
         url: String,
         title: String,
     },
+    /// The last line of one browser's log.
+    Summary {
+        pages: Vec<Visit>,
+        screenshots: Vec<Visit>,
+        console_errors: u64,
+        failed_requests: u64,
+    },
     /// How many entries the bounds kept out of the log.
     Dropped {
         count: u64,
@@ -62,6 +69,15 @@ pub struct Counts {
     pub pages: u64,
     pub console_errors: u64,
     pub failed_requests: u64,
+}
+
+/// A page, and in a list of screenshots the file that shows it.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Visit {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    pub url: String,
+    pub title: String,
 }
 
 /// Where the record goes.
@@ -79,7 +95,8 @@ pub(crate) struct Journal {
     reported: Counts,
     messages: u64,
     dropped: u64,
-    screenshots: u64,
+    pages: Vec<Visit>,
+    screenshots: Vec<Visit>,
     /// What `browser_console` has yet to show, newest last, and how much more there was.
     waiting: VecDeque<Entry>,
     overflow: u64,
@@ -95,7 +112,8 @@ impl Journal {
             reported: counts,
             messages: 0,
             dropped: 0,
-            screenshots: 0,
+            pages: Vec::new(),
+            screenshots: Vec::new(),
             waiting,
             overflow: 0,
             errors_waiting: 0,
@@ -119,6 +137,13 @@ impl Journal {
                 self.messages <= MAX_LOGGED_MESSAGES
             }
         };
+        match (&entry, self.pages.last_mut()) {
+            (Entry::Page { url, .. }, _) if has_room => {
+                self.pages.push(Visit { url: url.clone(), ..Visit::default() })
+            }
+            (Entry::Title { url, title }, Some(page)) if page.url == *url => page.title.clone_from(title),
+            _ => {}
+        }
         if has_room {
             self.evidence.log(&entry)
         } else {
@@ -153,7 +178,7 @@ impl Journal {
     }
 
     pub(crate) fn may_take_screenshot(&self) -> Reply<()> {
-        match self.screenshots {
+        match self.screenshots.len() {
             ..MAX_SCREENSHOTS => Ok(()),
             _ => Err(format!(
                 "this attempt has used all its {MAX_SCREENSHOTS} screenshots; read the page as text instead"
@@ -170,11 +195,11 @@ impl Journal {
         let name = words.collect::<Vec<_>>().join("-");
         let file = format!(
             "{:02}-{}.jpg",
-            self.screenshots + 1,
+            self.screenshots.len() + 1,
             if name.is_empty() { "screenshot" } else { crate::cut(&name, 50).0 }
         );
         self.evidence.keep(&file, jpeg).map_err(|why| format!("the screenshot could not be kept: {why}"))?;
-        self.screenshots += 1;
+        self.screenshots.push(Visit { file: Some(file.clone()), url: url.clone(), title: title.clone() });
         self.evidence.log(&Entry::Screenshot { file: file.clone(), url, title });
         Ok(file)
     }
@@ -189,6 +214,12 @@ impl Journal {
         self.report_counts();
         if self.dropped > 0 {
             self.evidence.log(&Entry::Dropped { count: std::mem::take(&mut self.dropped) });
+        }
+        if self.counts != Counts::default() {
+            let Counts { console_errors, failed_requests, .. } = self.counts;
+            let (pages, screenshots) =
+                (std::mem::take(&mut self.pages), std::mem::take(&mut self.screenshots));
+            self.evidence.log(&Entry::Summary { pages, screenshots, console_errors, failed_requests });
         }
     }
 }

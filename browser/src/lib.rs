@@ -29,7 +29,7 @@ mod session;
 mod settle;
 
 pub use browser::{Browser, Operation};
-pub use journal::{Counts, Entry, Evidence};
+pub use journal::{Counts, Entry, Evidence, Visit};
 pub use launch::{Channel, Launcher, PREFERENCES, arguments};
 
 /// What an operation comes to. Both sides are words for the agent.

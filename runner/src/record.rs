@@ -135,6 +135,12 @@ impl jern_browser::Evidence for BrowserEvidence {
             Entry::Page { url, host } => {
                 _ = recorder.record(Event::BrowserPage { phase, url: url.clone(), host: host.clone() })
             }
+            Entry::Summary { screenshots, .. } => {
+                screenshots
+                    .iter_mut()
+                    .filter_map(|shot| shot.file.as_mut())
+                    .for_each(|file| *file = self.file(file));
+            }
             Entry::Screenshot { file, url, title } => {
                 *file = self.file(file);
                 recorder.record(Event::BrowserScreenshot {

@@ -47,6 +47,7 @@ impl Attempt {
     pub(super) async fn freeze(&self, ending: &mut Ending) -> Option<Checkpoint> {
         match self.take_checkpoint().await {
             Ok(checkpoint) => {
+                self.withdraw_note();
                 if let Some(denial) = &checkpoint.exceeded {
                     let (why, by) = (denial.message.clone(), denial.by.clone());
                     self.recorder.record(Event::LimitExceeded {

@@ -8,10 +8,10 @@ use jern_evidence::{
     Cloud, Event, Folder, MachineSize, PolicySource, Redactor, RunStarted, SCHEMA_VERSION, SigningKey,
 };
 use jern_sandbox::{Identity, Landlock, View};
-use jern_worktree::WorkTree;
+use jern_worktree::{Place, WorkTree};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::{Attempt, rescue};
+use super::{Attempt, publish, rescue};
 use crate::agent::Agent;
 use crate::confinement::Site;
 use crate::console::Console;
@@ -20,7 +20,7 @@ use crate::failure::Failure;
 use crate::policy_files::PolicyFiles;
 use crate::record::Recorder;
 use crate::scratch::Scratch;
-use crate::spec::Spec;
+use crate::spec::{Spec, read_optional};
 use crate::stop::Signals;
 use crate::variables::{self, Variables};
 use crate::{blocking, chromium, machine};
@@ -53,87 +53,45 @@ impl Attempt {
             spec.run_id.clone().map_or_else(|| crate::random_hex().map(|hex| format!("run_{hex}")), Ok)?;
         let out = out.map_or_else(|| runs_folder().map(|runs| runs.join(&run_id)), Ok)?;
         spec.complete_publish(&run_id);
+
+        // What needs no repository is checked before one is fetched.
         Folder::at(&out).check_vacant().map_err(Failure::bad)?;
         let mut view = View::system();
         let agent = Agent::from_spec(&spec.agent, &mut view)?;
         let policy_files = PolicyFiles::of_operator(&spec.policy)?;
         let secrets = read_secrets(&spec, &redactor).await?;
-        crate::spec::read_optional(spec.gateway.key.as_ref(), "gateway.key", &redactor)
-            .await
-            .map_err(Failure::bad)?;
-        let signing_key =
-            crate::spec::read_optional(spec.evidence.signing_key.as_ref(), "evidence.signing_key", &redactor)
-                .await
-                .map_err(Failure::bad)?;
-        let signing_key = signing_key
-            .map(|pem| SigningKey::from_pem(&pem))
-            .transpose()
-            .map_err(|fault| Failure::bad(format!("evidence.signing_key: {fault}")))?;
+        let signing_key = read_keys(&spec, &redactor).await.map_err(Failure::bad)?;
         let identity = Identity::choose()?;
         raise_descriptor_limit();
-        blocking({
-            let console = console.clone();
-            move || rescue::clear_dead_runs(&console)
-        })
-        .await;
+        tokio::task::block_in_place(|| rescue::clear_dead_runs(&console));
 
         let scratch = Scratch::create()?;
-        let private: Vec<_> = spec
-            .private_files()
-            .into_iter()
-            .chain([out.clone(), scratch.path().to_owned()])
-            .chain(runs_folder().ok())
-            .collect();
-        let mut origin = spec.repo.origin(private.clone(), &redactor).await.map_err(Failure::bad)?;
-        let continued = super::publish::settle(&mut spec, &mut origin, &redactor, &console, &signals.cancel)
-            .await
-            .map_err(Failure::bad)?;
+        let mut private = spec.private_files();
+        private.extend([out.clone(), scratch.path().to_owned()].into_iter().chain(runs_folder().ok()));
         let place = scratch.place(Some(identity), signals.cancel.clone());
-        let tree = blocking(move || WorkTree::create(place, &origin, continued.as_ref())).await;
-        let mut tree = tree.map_err(|error| {
-            if signals.received().is_some() { Failure::Interrupted } else { Failure::bad(error) }
+        let tree = make_tree(&mut spec, place, private.clone(), &console, &redactor).await;
+        let mut tree = tree.map_err(|why| {
+            if signals.received().is_some() { Failure::Interrupted } else { Failure::bad(why) }
         })?;
         tree.withheld.secrets = secrets.clone().into_iter().collect();
-        if spec.publish.as_ref().is_some_and(|publish| !publish.workflows) {
-            let why = "a workflow would run with the repository's secrets once pushed, and publish.workflows is not set";
-            tree.withheld
-                .folders
-                .extend(jern_policy::RepoPath::new(".github/workflows").map(|folder| (folder, why)));
-        }
         if agent.is_jern() {
             tree.ignore("/.jern/");
         }
-        let tree = Arc::new(tree);
         let policy_files = policy_files.with_repository(&tree.policy_root())?;
         let policy = Arc::new(policy_files.pin()?);
         policy.warnings().for_each(|warning| console.warn(warning));
-
         let environment = Environment::choose(&Catalog::load()?, &spec.environment, &tree.path())
             .await
             .map_err(Failure::bad)?;
-        if let Some(cache) =
-            spec.cache.location().ok().filter(|cache| environment.setup.is_ok() && cache.folder().is_some())
-        {
-            // Only what exists can be hidden. If it cannot be made, that is a miss.
-            let _ = cache.open();
-        }
 
         let variables = variables::basics(&mut view);
         let chromium = chromium::find(spec.browser.path.as_deref(), &mut view);
         show_read_only(&spec, &mut view)?;
-        // The operator's folder holds what git ignores, such as `.env`, and the base other runs' trees.
-        private
-            .iter()
-            .map(PathBuf::as_path)
-            .chain(spec.repo.folder())
-            .chain([Scratch::base().as_path()])
-            .for_each(|path| view.hide(path));
-
         let (folder, trace) = Folder::claim(&out, redactor.clone()).map_err(Failure::bad)?;
-        view.hide(folder.path());
+        hide_private(&spec, &environment, &private, &mut view);
 
-        let recorder = Recorder::new(folder, trace, console, redactor);
-        let size = machine::describe(spec.machine);
+        let (recorder, size) =
+            (Recorder::new(folder, trace, console, redactor), machine::describe(spec.machine));
         let site = Site {
             identity,
             scratch,
@@ -150,21 +108,20 @@ impl Attempt {
             egress_bytes: spec.limits.egress_mb() << 20,
             made: 0.into(),
         };
-        let home = site.new_home()?;
         let attempt = Self {
+            home: site.new_home()?,
+            tree: tree.into(),
+            site: site.into(),
+            pristine: None,
+            latest_checkpoint: Arc::default(),
+            pushed: None.into(),
             run_id,
             spec,
             agent,
             policy,
-            tree,
-            site: site.into(),
             recorder,
             environment,
             policy_files,
-            home,
-            pristine: None,
-            latest_checkpoint: Arc::default(),
-            pushed: None.into(),
             signals,
             chromium,
             secrets,
@@ -247,6 +204,50 @@ async fn read_secrets(spec: &Spec, redactor: &Redactor) -> Result<Variables, Fai
         secrets.insert(name.clone(), value);
     }
     Ok(secrets)
+}
+
+/// Tries the gateway's key now, so that a missing one stops the run before it starts. Returns the signing key.
+async fn read_keys(spec: &Spec, redactor: &Redactor) -> Result<Option<SigningKey>, String> {
+    read_optional(spec.gateway.key.as_ref(), "gateway.key", redactor).await?;
+    let pem = read_optional(spec.evidence.signing_key.as_ref(), "evidence.signing_key", redactor).await?;
+    pem.map(|pem| SigningKey::from_pem(&pem))
+        .transpose()
+        .map_err(|fault| format!("evidence.signing_key: {fault}"))
+}
+
+async fn make_tree(
+    spec: &mut Spec,
+    place: Place,
+    private: Vec<PathBuf>,
+    console: &Console,
+    redactor: &Redactor,
+) -> Result<WorkTree, String> {
+    let mut origin = spec.repo.origin(private, redactor).await?;
+    let continued = publish::settle(spec, &mut origin, redactor, console, &place.cancel).await?;
+    let mut tree = blocking(move || WorkTree::create(place, &origin, continued.as_ref()))
+        .await
+        .map_err(|why| why.to_string())?;
+    if spec.withholds_workflows() {
+        publish::withhold_workflows(&mut tree);
+    }
+    Ok(tree)
+}
+
+fn hide_private(spec: &Spec, environment: &Environment, private: &[PathBuf], view: &mut View) {
+    if let Some(cache) =
+        spec.cache.location().ok().filter(|cache| environment.setup.is_ok() && cache.folder().is_some())
+    {
+        // Only what exists can be hidden. If it cannot be made, that is a miss.
+        let _ = cache.open();
+    }
+    // The operator's folder holds what git ignores, such as `.env`, and the base holds other runs' trees.
+    let base = Scratch::base();
+    private
+        .iter()
+        .map(PathBuf::as_path)
+        .chain(spec.repo.folder())
+        .chain([base.as_path()])
+        .for_each(|path| view.hide(path));
 }
 
 fn show_read_only(spec: &Spec, view: &mut View) -> Result<(), Failure> {

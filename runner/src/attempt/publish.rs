@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use jern_evidence::{Event, Phase, Published, Redactor};
-use jern_worktree::{Cancel, Checkpoint, Continued, Origin};
+use jern_policy::RepoPath;
+use jern_worktree::{Cancel, Checkpoint, Continued, Origin, WorkTree};
 
 use super::Attempt;
 use super::ending::Ending;
@@ -49,6 +50,12 @@ pub(super) async fn settle(
         ));
     }
     Ok(known.has_branch.then_some(Continued { remote, branch }))
+}
+
+pub(super) fn withhold_workflows(tree: &mut WorkTree) {
+    let why =
+        "a workflow would run with the repository's secrets once pushed, and publish.workflows is not set";
+    tree.withheld.folders.extend(RepoPath::new(".github/workflows").map(|folder| (folder, why)));
 }
 
 /// Stops a blocking push when the wait for it is given up.

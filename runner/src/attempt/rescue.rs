@@ -7,13 +7,14 @@ use jern_evidence::{Folder, Trace};
 use jern_worktree::{Cancel, WorkTree};
 use serde::{Deserialize, Serialize};
 
+use super::Attempt;
 use super::checkpoint::{event, write_patches};
 use crate::console::Console;
 use crate::failure::Failure;
 use crate::policy_files::PolicyFiles;
 use crate::scratch::Scratch;
 
-/// In the scratch folder from just before anything runs until that folder is being removed.
+/// In the scratch folder from just before the agent starts until its change is saved.
 pub(crate) const NOTE: &str = "note.json";
 const RESCUED_PATCH: &str = "rescued.patch";
 const VERSION: u32 = 1;
@@ -26,18 +27,27 @@ struct Note {
     out: PathBuf,
     policy: PolicyFiles,
     has_secrets: bool,
+    withholds_workflows: bool,
 }
 
-pub(super) fn leave_note(
-    scratch: &Scratch,
-    run_id: &str,
-    out: &Folder,
-    policy: PolicyFiles,
-    has_secrets: bool,
-) -> Result<(), Failure> {
-    let note =
-        Note { version: VERSION, run_id: run_id.to_owned(), out: out.path().to_owned(), policy, has_secrets };
-    Ok(Folder::at(scratch.path()).write(NOTE, serde_json::to_vec(&note).map_err(Failure::broken)?)?)
+impl Attempt {
+    pub(super) fn leave_note(&self) -> Result<(), Failure> {
+        let note = Note {
+            version: VERSION,
+            run_id: self.run_id.clone(),
+            out: self.recorder.folder.path().to_owned(),
+            policy: self.policy_files.clone(),
+            has_secrets: !self.secrets.is_empty(),
+            withholds_workflows: self.spec.withholds_workflows(),
+        };
+        Ok(Folder::at(self.site.scratch.path())
+            .write(NOTE, serde_json::to_vec(&note).map_err(Failure::broken)?)?)
+    }
+
+    /// Call once the change is saved. A note that stayed would only have it saved twice.
+    pub(super) fn withdraw_note(&self) {
+        let _ = fs::remove_file(self.site.scratch.path().join(NOTE));
+    }
 }
 
 pub(super) fn clear_dead_runs(console: &Console) {
@@ -64,7 +74,10 @@ fn save_change(scratch: &Scratch) -> Result<Option<PathBuf>, Failure> {
     let Ok(note) = fs::read(scratch.path().join(NOTE)) else { return Ok(None) };
     let note = serde_json::from_slice::<Note>(&note).ok().filter(|note| note.version == VERSION);
     let note = note.ok_or_else(|| Failure::broken("it is another version's"))?;
-    let tree = WorkTree::reopen(scratch.place(None, Cancel::default()))?;
+    let mut tree = WorkTree::reopen(scratch.place(None, Cancel::default()))?;
+    if note.withholds_workflows {
+        super::publish::withhold_workflows(&mut tree);
+    }
     let checkpoint = tree.checkpoint(&note.policy.pin()?)?;
     if checkpoint.change.files.is_empty() && !checkpoint.has_left_out_patch() {
         return Ok(None);

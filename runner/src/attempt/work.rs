@@ -33,7 +33,7 @@ impl Attempt {
     /// An error means that nothing has run, in this phase or before it.
     pub(super) async fn run_agent(&self, ending: &mut Ending) -> Result<(), Failure> {
         if ending.is_cut_short {
-            return Ok(());
+            return AgentLog::create(self.recorder.clone()).map(drop);
         }
         match self.open_agents_stage().await {
             Ok(stage) => self.work(stage, ending).await,
@@ -48,13 +48,7 @@ impl Attempt {
     }
 
     async fn open_agents_stage(&self) -> Result<AgentsStage, Failure> {
-        super::rescue::leave_note(
-            &self.site.scratch,
-            &self.run_id,
-            &self.recorder.folder,
-            self.policy_files.clone(),
-            !self.secrets.is_empty(),
-        )?;
+        self.leave_note()?;
         let home = self.home.clone();
         let plan = StagePlan {
             phase: Phase::Agent,

@@ -140,8 +140,9 @@ async fn reach(
     toolchains: &[&Toolchain],
     spec: &spec::Environment,
 ) -> Result<(Vec<HostPattern>, Vec<Access>), String> {
-    let ask_for_hosts =
-        |why: String| format!("{why}; name the hosts that setup may reach in environment.setup_hosts");
+    let ask_for_hosts = |why: String| {
+        format!("{why}; name the hosts that setup may reach in environment.setup_hosts, or pass --no-setup")
+    };
     let listed = spec
         .setup_hosts
         .clone()

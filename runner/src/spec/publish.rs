@@ -35,6 +35,10 @@ super::sections! {
 }
 
 impl Spec {
+    pub(crate) fn withholds_workflows(&self) -> bool {
+        self.publish.as_ref().is_some_and(|publish| !publish.workflows)
+    }
+
     /// Fills in what `publish` leaves to its defaults, but for the base, which the remote knows.
     pub(crate) fn complete_publish(&mut self, run_id: &str) {
         let Some(publish) = &mut self.publish else { return };
