@@ -134,3 +134,22 @@ fn many_writers_lose_no_audit_record() {
     [(); 8].map(|()| world.start(spec.clone())).into_iter().for_each(|running| _ = running.wait().ok());
     assert_eq!(world.cli(&["evidence", "audit", &url]).ok().stdout.lines().count(), 8);
 }
+
+#[test]
+fn a_killed_run_can_be_uploaded_as_abandoned_and_a_live_one_cannot() {
+    let world = World::new();
+    let mut running =
+        world.start(merged(plane(&world, json!({})), shell_agent("touch w; echo ready; sleep 300")));
+    running.wait_for("agent.log", "ready");
+    let upload = || world.cli(&["evidence", "upload", "out0", "--spec", "spec0.json"]);
+    assert_has(&upload().exits(1).stderr, &["still running"]);
+    running.signal(nix::sys::signal::Signal::SIGKILL);
+    let dead = running.wait();
+    upload().ok();
+    assert_has(&world.outside("cat plane/complete"), &["\"outcome\":\"abandoned\""]);
+
+    // The next run saves the change beside the evidence, and leaves that as it was sent.
+    world.sh("true").ok();
+    assert_has(&dead.file("rescued.patch"), &["b/w"]);
+    world.cli(&["evidence", "verify", "out0"]).ok();
+}

@@ -56,7 +56,7 @@ impl Toolchains {
         let mut found = Self { path: Vec::new(), variables: Vec::new() };
         let operators = env::var_os("PATH").unwrap_or_default();
         for folder in env::split_paths(&operators).chain(USUAL_PATH.map(PathBuf::from)) {
-            if found.path.contains(&folder) || holds_a_home(&folder) || !view.show(&folder) {
+            if found.path.contains(&folder) || !view.show(&folder) {
                 continue;
             }
             if let Some(prefix) = folder.parent().filter(|prefix| !holds_a_home(prefix)) {

@@ -80,10 +80,9 @@ impl Folder {
             include_str!("report.html"),
             context,
         );
-        self.write(
-            Self::REPORT,
-            page.map_err(std::io::Error::other).map_err(Error::at(&self.file(Self::REPORT)))?,
-        )
+        let page = page.map_err(std::io::Error::other).map_err(Error::at(&self.file(Self::REPORT)))?;
+        // The engine escapes slashes too, which HTML does not need, and which hides paths from a search.
+        self.write(Self::REPORT, page.replace("&#x2f;", "/"))
     }
 
     /// Each line with its class.

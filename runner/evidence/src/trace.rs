@@ -30,17 +30,22 @@ struct Writer {
 
 impl Trace {
     pub(crate) fn new(file: File, redactor: Arc<Redactor>) -> Self {
+        // It tells `resume` that this run lives. A file system without locks only loses that check.
+        let _ = file.try_lock();
         let writer = Writer { file, length: 0, prev: NO_LINE.to_owned() };
         Self { redactor, writer: Some(writer).into(), failure: watch::Sender::new(None) }
     }
 
     /// Goes on with the trace of a run that died, from its last whole line.
     pub fn resume(folder: &Folder) -> Result<Self, Error> {
-        let End { length, prev, .. } = folder.read_trace(drop)?;
         let path = folder.file(Folder::TRACE);
-        let file =
-            File::options().append(true).open(&path).and_then(|file| file.set_len(length).map(|()| file));
-        let writer = Writer { file: file.map_err(Error::at(&path))?, length, prev };
+        let file = File::options().append(true).open(&path).map_err(Error::at(&path))?;
+        if matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
+            return Err(Error::at(&path)(io::Error::other("its attempt is still running")));
+        }
+        let End { length, prev, .. } = folder.read_trace(drop)?;
+        file.set_len(length).map_err(Error::at(&path))?;
+        let writer = Writer { file, length, prev };
         Ok(Self { redactor: Arc::default(), writer: Some(writer).into(), failure: watch::Sender::new(None) })
     }
 

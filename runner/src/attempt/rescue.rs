@@ -85,8 +85,8 @@ fn save_change(scratch: &Scratch) -> Result<Option<PathBuf>, Failure> {
     // The folder may have been removed since, or given to another attempt.
     let out = Folder::at(&note.out);
     let receipt = jern_evidence::Receipt::derive(&out).ok().filter(|receipt| receipt.run_id == note.run_id);
-    let is_open =
-        receipt.as_ref().is_some_and(|receipt| receipt.outcome == jern_evidence::Outcome::Abandoned);
+    // Once there is a receipt, nothing that it pins may change.
+    let is_open = receipt.is_some() && !out.file(Folder::RECEIPT).exists();
     // Without the secrets' values, or the last checkpoint within the limits, there is no telling what may be published.
     if is_open && !note.has_secrets && checkpoint.exceeded.is_none() {
         write_patches(&tree, &checkpoint, &out, &Default::default())?;
