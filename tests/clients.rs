@@ -61,7 +61,11 @@ fn git_pip_and_npm() {
 
 #[test]
 fn javas_http_client_and_maven() {
-    let (world, spec) = world();
+    World::as_each_user(java_reaches);
+}
+
+fn java_reaches(world: &World) {
+    let spec = world.baseline(json!({"environment": {"network_allow": ["docs.test"]}})).origin();
     let fetch = r#"import java.net.http.*; class Get { public static void main(String[] a) throws Exception {
         var request = HttpRequest.newBuilder(java.net.URI.create("https://docs.test/hello")).build();
         System.out.print(HttpClient.newHttpClient().send(request, HttpResponse.BodyHandlers.ofString()).body()); } }"#;

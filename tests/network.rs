@@ -202,3 +202,21 @@ fn fetch_page_reads_allowed_pages_as_text_within_bounds() {
     assert_eq!(run.receipt["network"]["refused"], json!({"other.test": 1, "127.0.0.1": 1}));
     assert_lacks(&world.origin_log(), &["other.test GET"]);
 }
+
+#[test]
+fn connections_past_the_bound_are_turned_away_at_once() {
+    let (world, spec) = allowing(&["raw.test:7000"]);
+    // This leaves descriptors for 14 connections.
+    let few_descriptors = ["prlimit", "--nofile=300"];
+    let program = r#"from wire import *
+held = [tunnel("raw.test:7000") for _ in range(14)]
+print(head(socket.create_connection(PROXY))[9:12], held[0].recv(3))"#;
+    let run = world
+        .start_under(
+            &few_descriptors,
+            merged(spec, json!({"agent": {"command": ["python3", "-Bc", program]}})),
+        )
+        .wait()
+        .ok();
+    assert_eq!(run.log(), "503 b'hi\\n'\n");
+}
