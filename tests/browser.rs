@@ -318,3 +318,26 @@ fn each_key_reaches_the_page_as_itself() {
         .zip(&replies[1..])
         .for_each(|(key, reply)| assert_has(reply, &[&format!("Title: {key} true")]));
 }
+
+#[test]
+fn everyday_layouts_are_read_and_clicked_as_a_person_would() {
+    let page = r#"<div id=row onclick="document.title = 'row'" style="text-align: center"><button onclick="event.stopPropagation()">Delete</button></div>
+        <label><input id=agree type=checkbox style="position: absolute; left: -9999px">Agree</label>
+        <div style="height: 0; overflow: hidden"><a href=/>folded</a></div><a id=float href=/><b style="float: left">floated</b></a>
+        <a id=export href=/attachment target=_blank>export</a><button id=ask onclick="d.showModal()">ask</button>
+        <script>document.write('<a href=/>x</a> '.repeat(90)); new Worker('worker.js')</script><dialog id=d><button id=yes>Yes</button></dialog>"#;
+    let (world, spec) = site(&[("page", page)]);
+    world.write("www/worker.js", "fetch('/missing')");
+    let run = world
+        .calls(spec, json!([open("page"), click("#row"), click("#agree"), click("#export"), click("#ask")]))
+        .ok();
+    let replies = run.replied(&[
+        "=> #float",
+        "Title: row",
+        "checked => #agree",
+        "checked => #agree",
+        "Elements:\n  button \"Yes\" => #yes\nText:",
+    ]);
+    assert_lacks(&replies.concat(), &["folded", "unanswered", "new window"]);
+    assert_eq!(run.receipt["browser"]["failed_requests"], 1);
+}

@@ -150,3 +150,17 @@ fn a_conversations_prefix_is_stored_once_and_each_request_can_be_rebuilt() {
     }
     assert_eq!(rebuilt, world.model_log().iter().map(|request| request["body"].clone()).collect::<Vec<_>>());
 }
+
+#[test]
+fn output_that_was_streamed_and_never_reported_still_counts_towards_the_cap() {
+    let world = World::new();
+    let spec = merged(world.model(json!(["word ".repeat(2000)])), json!({"limits": {"tokens": 1000}}));
+    let run = world
+        .sh_with(
+            spec,
+            &format!("{ASK}; ask messages \"$streamed\" -H 'X-Act: break' -o /dev/null; ask messages ''"),
+        )
+        .exits(1);
+    assert_has(run.reason(), &["token cap"]);
+    assert_eq!((world.model_log().len(), &run.receipt["model"]["incomplete"]), (1, &json!(1)));
+}

@@ -96,6 +96,7 @@ fn streams_websockets_half_closes_and_slow_downloads_are_carried_and_a_silent_cl
     let program = r#"
 import subprocess
 silent = socket.create_connection(PROXY)
+kept, _ = ask("HEAD http://docs.test/hello HTTP/1.1\r\n\r\n")
 drip = subprocess.Popen(["curl", "-s", "https://docs.test/drip?120"], stdout=subprocess.PIPE)
 print(subprocess.getoutput("head -c 3000000 /dev/zero | curl -s -X POST -T - http://docs.test/"))
 websocket, answer = ask("GET http://docs.test/socket HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
@@ -104,6 +105,7 @@ for client in [tunnel("raw.test:7000"), socket.create_connection(("raw.test", 70
     greeting = client.recv(3)
     client.sendall(b"half"); client.shutdown(socket.SHUT_WR); print(greeting, rest(client))
 print(len(drip.stdout.read()), rest(silent))
+kept.sendall(b"HEAD http://docs.test/hello HTTP/1.1\r\n\r\n"); assert " 200 " in head(kept)
 "#;
     assert_eq!(
         python(&world, spec, program).ok().log(),

@@ -11,6 +11,7 @@ use crate::journal::{Journal, LONGEST_TEXT};
 use crate::launch::{HEIGHT, WIDTH};
 use crate::{Entry, line};
 
+const NEW_WINDOW: &str = "the page opened a new window, which is now the one page";
 const MAX_NOTES: usize = 8;
 const MAX_REQUESTS: usize = 2000;
 /// Pages that a new one has displaced stay this many at most, until the operation ends.
@@ -54,6 +55,8 @@ pub(crate) struct Page {
 pub(crate) struct State {
     pub(crate) page: Page,
     pub(crate) displaced: Vec<String>,
+    /// The page that opened the one page, until the action that did so has settled.
+    opener: Option<Page>,
     /// The address that a new window is about to open.
     pub(crate) popup: Option<String>,
     /// What happened that the next reply should mention.
@@ -80,7 +83,16 @@ impl State {
             return journal.record(entry);
         }
         match method.as_str() {
-            "Target.attachedToTarget" => self.adopt(params, devtools),
+            "Target.attachedToTarget" if params["targetInfo"]["type"] == "page" => {
+                self.adopt(params, devtools)
+            }
+            // A worker reports its requests, its own script's among them, on a session of its own.
+            "Target.attachedToTarget" => {
+                for method in ["Network.enable", "Runtime.runIfWaitingForDebugger"] {
+                    devtools.send(&text(&params["sessionId"]), method, json!({}));
+                }
+            }
+            _ if method.starts_with("Network.") => self.follow_request(method, params, journal),
             "Target.detachedFromTarget" if params["sessionId"] == self.page.session => {
                 self.lose("the page closed itself")
             }
@@ -95,7 +107,6 @@ impl State {
             "Page.fileChooserOpened" => {
                 self.note("the page asked for a file, and none can be chosen".to_owned())
             }
-            _ if method.starts_with("Network.") => self.follow_request(method, params, journal),
             _ => self.follow_navigation(method, params, journal),
         }
     }
@@ -122,6 +133,7 @@ impl State {
                 "Emulation.setDeviceMetricsOverride",
                 json!({"width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": false}),
             ),
+            ("Target.setAutoAttach", auto_attach("worker")),
             ("Runtime.runIfWaitingForDebugger", json!({})),
         ];
         setup.into_iter().for_each(|(method, params)| devtools.send(&session, method, params));
@@ -130,17 +142,30 @@ impl State {
             &mut self.page,
             Page { session, target: text(&info["targetId"]), ..Page::default() },
         );
-        self.displaced.extend(Some(before.target).filter(|target| !target.is_empty()));
+        self.displaced.extend(Some(before.target.clone()).filter(|target| !target.is_empty()));
         self.close_displaced(MAX_DISPLACED, devtools);
         let popup = self.popup.take();
         if popup.is_some() || info["openerId"].is_string() {
-            self.note("the page opened a new window, which is now the one page".to_owned());
+            self.note(NEW_WINDOW.to_owned());
+            self.opener = popup.as_ref().is_some_and(|url| url.starts_with("http")).then_some(before);
             self.page.url = "about:blank".to_owned();
             self.page.enter(if popup.is_some_and(|url| url.starts_with("http")) {
                 Phase::Fetching
             } else {
                 Phase::Requested
             });
+        }
+    }
+
+    /// Goes back to the opener if its new window never got a document, as after a link to a download.
+    pub(crate) fn drop_empty_window(&mut self) {
+        let is_empty = self.page.url == "about:blank" && self.page.phase == Phase::Idle;
+        if let Some(opener) =
+            self.opener.take().filter(|opener| is_empty && self.displaced.contains(&opener.target))
+        {
+            self.displaced.retain(|target| *target != opener.target);
+            self.displaced.push(std::mem::replace(&mut self.page, opener).target);
+            self.notes.retain(|note| note != NEW_WINDOW);
         }
     }
 
@@ -282,6 +307,11 @@ impl State {
             _ => {}
         }
     }
+}
+
+/// Has each new target of one type wait, paused, until it has been set up.
+pub(crate) fn auto_attach(kind: &str) -> Value {
+    json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": [{"type": kind}]})
 }
 
 fn console_entry(method: &str, params: &Value) -> Option<Entry> {

@@ -9,7 +9,7 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use crate::devtools::{BROWSER, DevTools, ENDED};
-use crate::events::{State, exception};
+use crate::events::{State, auto_attach, exception};
 use crate::journal::Journal;
 use crate::{Channel, Reply};
 
@@ -66,8 +66,8 @@ impl Session {
             "Browser.setDownloadBehavior",
             json!({"behavior": "deny", "eventsEnabled": true}),
         );
-        let attach = json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": [{"type": "page"}]});
-        session.devtools.call(BROWSER, "Target.setAutoAttach", attach).await?;
+
+        session.devtools.call(BROWSER, "Target.setAutoAttach", auto_attach("page")).await?;
         session.until(|state| !state.page.session.is_empty()).await?;
         Ok(session)
     }

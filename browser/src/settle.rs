@@ -53,7 +53,9 @@ impl Session {
                 break;
             }
         }
-        self.state().close_displaced(0, &self.devtools);
+        let mut state = self.state();
+        state.drop_empty_window();
+        state.close_displaced(0, &self.devtools);
         Ok(())
     }
 

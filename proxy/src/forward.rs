@@ -2,6 +2,8 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -25,6 +27,8 @@ use crate::proxy::{HANDSHAKE_TIME, Rejection};
 use crate::tunnel::Client;
 use crate::{Body, BoxError, Proxy, Via, full};
 
+/// How long a connection is kept between requests.
+const IDLE_TIME: Duration = Duration::from_secs(300);
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const HOP_BY_HOP: [&str; 8] = [
     "connection",
@@ -103,16 +107,24 @@ impl Proxy {
         origin: Option<Connection>,
     ) -> Option<Sequel> {
         let session = Mutex::new(Session { origin, sequel: None });
-        let (proxy, entrance, shared) = (&*self, &entrance, &session);
+        let (proxy, entrance, shared, has_asked) = (&*self, &entrance, &session, &AtomicBool::new(false));
         let service = service_fn(|request| async move {
+            has_asked.store(true, Ordering::Relaxed);
             let response = proxy.answer(request, entrance, &mut *shared.lock().await).await;
             Ok::<_, Infallible>(response.unwrap_or_else(Rejection::into_response))
         });
         let mut server = Builder::new();
-        server.timer(TokioTimer::new()).header_read_timeout(HANDSHAKE_TIME).max_header_size(MAX_HEAD_BYTES);
+        server.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME).max_header_size(MAX_HEAD_BYTES);
         server.half_close(true).preserve_header_case(true).title_case_headers(true).auto_date_header(false);
-        // A client that breaks off, or sends nonsense, has had whatever answer hyper could give.
-        let _ = server.serve_connection(TokioIo::new(client), service).with_upgrades().await;
+        let is_silent = async {
+            tokio::time::sleep(HANDSHAKE_TIME).await;
+            !has_asked.load(Ordering::Relaxed)
+        };
+        tokio::select! {
+            // A client that breaks off, or sends nonsense, has had whatever answer hyper could give.
+            _ = server.serve_connection(TokioIo::new(client), service).with_upgrades() => {}
+            true = is_silent => {}
+        }
 
         match session.into_inner().sequel? {
             Sequel::WebSocket { client, origin, _contact } => {

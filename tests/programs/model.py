@@ -99,6 +99,8 @@ class Model(BaseHTTPRequestHandler):
         piece = 7 if act == "pieces" else len(body)
         if act == "stall":
             body = body[: body.index(b"\r\n\r\n") + 4]
+        if act == "break":
+            body = body[: body.index(b"event: content_block_stop")]
         for at in range(0, len(body), piece):
             self.wfile.write(body[at : at + piece])
             time.sleep(0.001)

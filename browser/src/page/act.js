@@ -1,5 +1,5 @@
 // Preparing an action: where to click, what to select, and when the page has drawn the result.
-/* global Node$, Element$, isFrame, shownParent, brief, selectorFor, firstVisible */
+/* global INTERACTIVE, Node$, Element$, isFrame, boxesOf, shownParent, brief, selectorFor, firstVisible */
 /* exported isShown, aim, fill, selectAll, render */
 
 const PICKERS = ["date", "time", "datetime-local", "month", "week", "color", "range"];
@@ -45,7 +45,7 @@ function elementAt(root, x, y) {
  */
 function* pointsOf(element) {
   const view = Node$.ownerDocument(element).defaultView;
-  for (const box of [...Element$.getClientRects(element)].slice(0, 5)) {
+  for (const box of boxesOf(element).slice(0, 5)) {
     const [left, top] = [Math.max(box.left, 0), Math.max(box.top, 0)];
     const [width, height] = [Math.min(box.right, view.innerWidth) - left, Math.min(box.bottom, view.innerHeight) - top];
     for (const [across, down] of width > 0 && height > 0 ? [[0.5, 0.5], [0.1, 0.5], [0.9, 0.5], [0.5, 0.1], [0.5, 0.9]] : []) {
@@ -59,13 +59,18 @@ function* pointsOf(element) {
   }
 }
 
-/** Whether a click on `hit` reaches `element`. @param {Element | null} hit @param {Element} element */
-function reaches(hit, element) {
+/**
+ * Whether a click on `hit` reaches `element`, and if so whether another control has it first.
+ * @param {Element | null} hit @param {Element} element
+ */
+function reach(hit, element) {
+  let way = "straight";
   for (let step = hit; step; step = shownParent(step)) {
     const isItsLabel = Element$.localName(step) === "label" && /** @type {HTMLLabelElement} */ (step).control === element;
-    if (step === element || isItsLabel) return true;
+    if (step === element || isItsLabel) return way;
+    if (Element$.matches(step, INTERACTIVE)) way = "through a control";
   }
-  return false;
+  return null;
 }
 
 /**
@@ -76,14 +81,20 @@ function aim(selector) {
   const { element, refusal } = firstVisible(selector);
   if (!element) return { refusal };
   if (Element$.matches(element, ":disabled")) return { refusal: `${selector} is disabled` };
+  // A checkbox that is styled out of sight is worked through its label.
+  const label = Element$.matches(element, "input") ? element.labels?.[0] : null;
   let cover = null;
   for (const place of [null, "center", "end", "start"]) {
-    if (place) Element$.scrollIntoView(element, { block: place, inline: "center", behavior: "instant" });
-    for (const point of pointsOf(element)) {
+    if (place) Element$.scrollIntoView(place === "start" ? (label ?? element) : element, { block: place, inline: "center", behavior: "instant" });
+    let secondBest = null;
+    for (const point of [...pointsOf(element), ...(place && label ? pointsOf(label) : [])]) {
       const hit = elementAt(document, point.x, point.y);
-      if (reaches(hit, element)) return point;
-      if (place) cover ??= hit;
+      const way = reach(hit, element);
+      if (way === "straight") return point;
+      if (way) secondBest ??= point;
+      else if (place) cover ??= hit;
     }
+    if (secondBest) return secondBest;
   }
   if (!cover) return { refusal: `${selector} is outside the viewport, and cannot be scrolled into it` };
   const [tag, text] = [Element$.localName(cover), JSON.stringify(brief(Node$.textContent(cover), 60))];

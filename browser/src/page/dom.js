@@ -1,5 +1,5 @@
 // Looking at the DOM. The files of this folder are joined, and run in an isolated world.
-/* exported Node$, Element$, isFrame, isVisible, shownChildren, shownParent, brief */
+/* exported Node$, Element$, isFrame, boxesOf, isVisible, shownChildren, shownParent, brief */
 
 /**
  * A form's named controls shadow its properties even here: in a form that has
@@ -25,10 +25,24 @@ function isFrame(element) {
   return Element$.matches(element, "iframe, frame");
 }
 
+/** @param {Element} element @returns {DOMRect[]} */
+function ownBoxes(element) {
+  const isShown = Element$.checkVisibility(element, { visibilityProperty: true });
+  return isShown ? [...Element$.getClientRects(element)].filter((box) => box.width > 0 && box.height > 0) : [];
+}
+
+/**
+ * Where an element is drawn. A link around a float, or one that has no box, is drawn as its children.
+ * @param {Element} element
+ */
+function boxesOf(element) {
+  const own = ownBoxes(element);
+  return own.length > 0 || !Element$.matches(element, "a") ? own : [...Element$.children(element)].flatMap(ownBoxes);
+}
+
 /** @param {Element} element */
 function isVisible(element) {
-  const box = Element$.getBoundingClientRect(element);
-  return box.width > 0 && box.height > 0 && Element$.checkVisibility(element, { visibilityProperty: true });
+  return boxesOf(element).length > 0;
 }
 
 /**

@@ -1,6 +1,6 @@
 // Reading a page as a person sees it: its interactive elements, and its visible text.
 /* global Node$, Element$, isFrame, isVisible, shownChildren, brief, selectorFor */
-/* exported read, describe */
+/* exported read */
 
 const ROLES = "button link checkbox radio switch tab menuitem menuitemcheckbox menuitemradio option combobox textbox searchbox slider treeitem";
 const INTERACTIVE = [
@@ -104,6 +104,18 @@ function isInteractive(element, style, parentStyle) {
   return Element$.matches(element, INTERACTIVE) || (looksClickable && !Element$.querySelector(element, INTERACTIVE));
 }
 
+/** A panel that is folded shut. @param {Element} element @param {CSSStyleDeclaration} style */
+function isCollapsed(element, style) {
+  const isShut = style.overflowY !== "visible" && style.height === "0px" && Element$.clientHeight(element) === 0;
+  // These two hand their overflow to the viewport, and a dialog escapes any box.
+  return isShut && !Element$.matches(element, "html, body") && !Element$.querySelector(element, ":modal, [aria-modal=true]");
+}
+
+/** A dialog's menus are often put outside it. @param {Element} element */
+function isPopUp(element) {
+  return Boolean(Element$.closest(element, "[role=listbox], [role=menu]"));
+}
+
 /** @param {number} maxElements @param {number} maxCharacters */
 function read(maxElements, maxCharacters) {
   /** @type {Element[]} */
@@ -114,6 +126,11 @@ function read(maxElements, maxCharacters) {
   const room = 2 * maxCharacters + 2;
   let text = "";
   let gap = "";
+  // Behind a modal dialog nothing can be used, and it could crowd the dialog's own controls out.
+  const modal = [...document.querySelectorAll(":modal, [aria-modal=true]")].findLast(isVisible);
+  let isInModal = false;
+  /** @param {Element} element */
+  const isUsable = (element) => isVisible(element) && !Element$.closest(element, "[inert]") && (!modal || isInModal || isPopUp(element));
 
   /** Whitespace is held back until text follows it, and the widest kind wins. @param {string} kind */
   const separate = (kind) => (gap = " \t\n".indexOf(kind) > " \t\n".indexOf(gap) || !gap ? kind : gap);
@@ -133,8 +150,9 @@ function read(maxElements, maxCharacters) {
   /** @param {any} element @param {CSSStyleDeclaration | undefined} parentStyle @param {number} depth */
   function visit(element, parentStyle, depth) {
     const style = getComputedStyle(element);
-    if (style.display === "none" || depth > MAX_DEPTH) return;
-    if (found.length <= maxElements && isInteractive(element, style, parentStyle) && isVisible(element)) found.push(element);
+    if (style.display === "none" || depth > MAX_DEPTH || isCollapsed(element, style)) return;
+    if (element === modal) isInModal = true;
+    if (found.length <= maxElements && isInteractive(element, style, parentStyle) && isUsable(element)) found.push(element);
 
     const isInline = /^(inline|contents|ruby)/.test(style.display) && !Element$.matches(element, "br, iframe");
     const around = style.display === "table-cell" ? "\t" : !isInline ? "\n" : style.display.startsWith("inline-") ? " " : "";
@@ -150,7 +168,8 @@ function read(maxElements, maxCharacters) {
         else if (Node$.nodeType(child) === Node.ELEMENT_NODE) visit(child, style, depth + 1);
       }
     }
-    if (around) separate(around);
+        if (around) separate(around);
+    if (element === modal) isInModal = false;
   }
 
   if (document.documentElement) visit(document.documentElement, undefined, 0);

@@ -15,11 +15,12 @@ use tokio::sync::mpsc;
 use crate::budget::Ticket;
 use crate::route::{Refusal, Route};
 use crate::usage::Meter;
-use crate::{Event, Gateway, Reply};
+use crate::{Event, Gateway, Reply, Usage};
 
 const MAX_REPLY_BYTES: usize = 64 << 20;
 /// How long a reply is still read once its client has gone, in case its usage is about to come.
 const AFTER_HANG_UP: Duration = Duration::from_millis(500);
+const BYTES_A_TOKEN: u64 = 4;
 const MAX_QUEUED_CHUNKS: usize = 16;
 
 /// A call in flight. Dropping it records it, so no way of ending can leave it out.
@@ -40,12 +41,15 @@ impl Drop for Call {
     fn drop(&mut self) {
         let usage = self.meter.usage();
         let was_answered = self.status.is_none_or(|status| status.is_success()) && !self.meter.has_failed;
+        // Hanging up must not be a way round the cap, so what was not reported is held at a guess.
+        let (input, output) =
+            (self.request_bytes as u64 / BYTES_A_TOKEN, self.meter.delta_bytes / BYTES_A_TOKEN);
         let tokens = match usage {
-            Some(usage) => Some(usage.counted()),
+            Some(usage) if self.is_complete || self.meter.has_ended => Some(usage.counted()),
+            Some(usage) => Some(Usage { output: usage.output.max(output), ..usage }.counted()),
             None if !was_answered => Some(0),
             None if self.is_complete => None,
-            // Hanging up must not be a way round the cap, so such a call is held at a guess.
-            None => Some((self.request_bytes / 4 + self.body.len() / 100) as u64),
+            None => Some(input + output),
         };
         let reply = Reply {
             id: self.id,

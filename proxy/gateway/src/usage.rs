@@ -47,6 +47,8 @@ pub(crate) struct Meter {
     pub(crate) has_ended: bool,
     /// Whether that event was the provider's error.
     pub(crate) has_failed: bool,
+    /// The size of the stream's deltas so far, for a call that ends before its usage comes.
+    pub(crate) delta_bytes: u64,
     lines: Sender<Bytes>,
     /// The data of each event.
     events: BoxStream<'static, Option<String>>,
@@ -65,6 +67,7 @@ impl Meter {
             model: None,
             has_ended: false,
             has_failed: false,
+            delta_bytes: 0,
             lines,
             events,
         }
@@ -90,6 +93,9 @@ impl Meter {
         self.has_failed |= ["error", "response.failed"].contains(&kind) || event["error"].is_object();
         self.has_ended |=
             self.has_failed || ["message_stop", "response.completed", "response.incomplete"].contains(&kind);
+
+        let delta = event.get("delta").or(event.pointer("/choices/0/delta"));
+        self.delta_bytes += delta.map_or(0, |delta| delta.to_string().len() as u64);
 
         let reply = ["message", "response"]
             .iter()
