@@ -114,3 +114,24 @@ fn a_continued_branch_reads_the_repositorys_cache_entries_and_writes_only_its_ow
     world.outside("git -C remote.git update-ref refs/heads/main work");
     assert_eq!(cache(json!({"publish": {"branch": "another"}}), "true"), "miss");
 }
+
+#[test]
+fn a_push_that_hangs_holds_up_no_patch() {
+    let world = World::new();
+    let script = format!(
+        "echo ready; until [ -e {0} ]; do sleep 0.02; done; touch first; while [ -e {0} ]; do sleep 0.02; done; touch second; sleep 300",
+        world.at("bin/go")
+    );
+    let mut running = world.start(merged(
+        merged(world.github(), shell_agent(&script)),
+        json!({"limits": {"checkpoint_s": 1, "grace_s": 1}}),
+    ));
+    running.wait_for("agent.log", "ready");
+    world.write("stall", "").write("bin/go", "");
+    wait_until("the push hangs", || world.path("stalled").exists());
+    world.outside("rm bin/go");
+    running.wait_for("changes.patch", "b/second");
+    assert_lacks(&world.outside("cat out0/trace.jsonl"), &["push-failed"]);
+    running.signal(Signal::SIGTERM);
+    running.wait().exits(130);
+}

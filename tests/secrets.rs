@@ -15,7 +15,7 @@ fn a_secret_is_hidden_everywhere_and_a_file_that_gains_it_is_left_out() {
         (vec!["fine"], vec!["binary", "leak", "named-[secret:TOKEN]"])
     );
     assert!(run.log().starts_with("[secret:TOKEN]\n"));
-    assert_has(&run.file("left-out.patch"), &["+key=[secret:TOKEN]"]);
+    assert_has(&run.file("left-out.patch"), &["+key=[secret:TOKEN]", "+\0[secret:TOKEN]"]);
     assert_lacks(&(world.outside("cat out0/*.*") + &run.stdout + &run.stderr), &["canary-42"]);
 }
 

@@ -121,3 +121,15 @@ fn what_setup_wrote_is_no_part_of_the_change_and_verification_still_has_it() {
     assert_lacks(&run.file("changes.patch"), &["setup"]);
     assert_has(&run.stdout, &["not cached: /workspace/clash was there before setup", "passed: test_command"]);
 }
+
+#[test]
+fn setups_share_of_an_edited_file_stays_out_of_the_patch_and_in_verification() {
+    let world = World::new();
+    world
+        .write("repo/.gitattributes", "*.txt text eol=crlf\n")
+        .write("repo/a.txt", "1\r\n2\r\n3\r\n4\r\n5\r\n6\r\n");
+    world.baseline(json!({"test_command": "grep setup a.txt && grep agent a.txt"}));
+    let run = world.sh_with(setup("sed -i s/1/setup/ a.txt; chmod +x a.txt"), "sed -i s/6/agent/ a.txt").ok();
+    assert_has(&run.stdout, &["a.txt +1 −1"]);
+    assert_lacks(&run.file("changes.patch"), &["setup", "new mode"]);
+}

@@ -103,3 +103,24 @@ fn every_kind_of_change_applies_and_what_cannot_is_named() {
         assert!(world.scratch_is_empty());
     });
 }
+
+#[test]
+fn a_file_moved_into_a_nested_repository_is_not_published_as_deleted() {
+    let run = World::new().sh("git init -q lib; mv a.txt lib; echo work > lib/new").ok();
+    assert_eq!((run.paths("changed"), run.paths("left_out")), (vec![], vec!["a.txt", "lib"]));
+    assert_has(&run.file("left-out.patch"), &["rename to lib/a.txt", "+work"]);
+}
+
+#[test]
+fn line_endings_that_were_committed_before_text_auto_stay() {
+    let world = World::new();
+    world
+        .write("repo/a.txt", "a\r\nb\r\nc\r\n")
+        .commit()
+        .outside("cd repo; echo '* text=auto' > .gitattributes; git add .gitattributes; git commit -qm auto");
+    world.sh("sed -i s/b/x/ a.txt").ok();
+    assert_eq!(
+        world.outside("cd repo; git apply --cached ../out0/changes.patch; git diff --cached --numstat"),
+        "1\t1\ta.txt\n"
+    );
+}

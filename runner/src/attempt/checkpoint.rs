@@ -30,17 +30,28 @@ impl Attempt {
         .await
     }
 
+    /// Pushing has a loop of its own, so that a remote which hangs holds up no patch.
     pub(super) async fn keep_checkpointing(&self) -> Infallible {
-        loop {
-            tokio::time::sleep(self.spec.limits.checkpoint()).await;
-            let saved =
-                async { self.push(&self.take_checkpoint().await.map_err(|why| why.to_string())?).await };
-            if let Err(why) = saved.await {
-                self.recorder
-                    .console
-                    .warn(&format!("a checkpoint failed, and the next will try again: {why}"));
+        let (newest, mut to_push) = tokio::sync::watch::channel(None);
+        let warn = |why: &str| {
+            self.recorder.console.warn(&format!("a checkpoint failed, and the next will try again: {why}"))
+        };
+        let save = async {
+            loop {
+                tokio::time::sleep(self.spec.limits.checkpoint()).await;
+                match self.take_checkpoint().await {
+                    Ok(checkpoint) => _ = newest.send_replace(Some(checkpoint)),
+                    Err(why) => warn(&why.to_string()),
+                }
             }
-        }
+        };
+        let push = async {
+            while to_push.changed().await.is_ok() {
+                let Some(checkpoint) = to_push.borrow_and_update().clone() else { continue };
+                self.push(&checkpoint).await.unwrap_or_else(|why| warn(&why));
+            }
+        };
+        tokio::join!(save, push).0
     }
 
     /// The last checkpoint, of a tree that nothing can write to any more.

@@ -12,7 +12,7 @@ use crate::console::Console;
 use crate::spec::Spec;
 use crate::{blocking, lock};
 
-const FINAL_TRIES: u32 = 3;
+const TRIES: u32 = 3;
 const LONGEST_TITLE: usize = 72;
 
 /// Checks that publishing can never write the base branch. Returns the branch to continue from, if it exists.
@@ -38,7 +38,10 @@ pub(super) async fn settle(
         *origin = Origin::Commit { path: path.clone(), reference: "HEAD".to_owned() };
     }
     let (remote, branch) = (publish.remote(redactor).await?, publish.branch().to_owned());
-    let known = tokio::task::block_in_place(|| remote.look(&branch, cancel)).unwrap_or_else(|why| {
+    let look =
+        async || tokio::task::block_in_place(|| remote.look(&branch, cancel)).map_err(|why| why.to_string());
+    // Not knowing that the branch exists would cost the attempt its push.
+    let known = with_tries(look).await.unwrap_or_else(|why| {
         console.warn(&format!("the remote cannot be reached now, and each push will try again: {why}"));
         Default::default()
     });
@@ -50,6 +53,16 @@ pub(super) async fn settle(
         ));
     }
     Ok(known.has_branch.then_some(Continued { remote, branch }))
+}
+
+async fn with_tries<T>(attempt: impl AsyncFn() -> Result<T, String>) -> Result<T, String> {
+    for pause in 1..TRIES {
+        if let Ok(done) = attempt().await {
+            return Ok(done);
+        }
+        tokio::time::sleep(Duration::from_secs(pause.into())).await;
+    }
+    attempt().await
 }
 
 pub(super) fn withhold_workflows(tree: &mut WorkTree) {
@@ -111,16 +124,7 @@ impl Attempt {
     pub(super) async fn push_finally(&self, frozen: Option<&Checkpoint>, ending: &mut Ending) {
         let Some((frozen, publish)) = frozen.zip(self.spec.publish.as_ref()) else { return };
         self.recorder.phase(Phase::Publish, &format!("Publishing to {}", publish.branch()));
-        let push = async {
-            for pause in 1..FINAL_TRIES {
-                if self.push(frozen).await.is_ok() {
-                    return Ok(());
-                }
-                tokio::time::sleep(Duration::from_secs(pause.into())).await;
-            }
-            self.push(frozen).await
-        };
-        if let Err(why) = self.within_grace(push).await {
+        if let Err(why) = self.within_grace(with_tries(async || self.push(frozen).await)).await {
             ending.fail(format!("the final push failed, and the work is in changes.patch: {why}"));
         }
     }

@@ -182,7 +182,10 @@ fn leave_out(
     };
     let (mut kept, mut refused) = (Vec::new(), HashSet::new());
     for (file, withholding) in files.iter().zip(withholdings) {
-        match refusal(file).or(withholding).or_else(|| left_out.get(&file.path).cloned()) {
+        match refusal(file)
+            .or(withholding)
+            .or_else(|| file.path.ancestors().find_map(|step| left_out.get(&step).cloned()))
+        {
             None => kept.push(file.clone()),
             Some(why) => {
                 let why = if file.renamed_from.is_some() {
@@ -191,7 +194,9 @@ fn leave_out(
                     why
                 };
                 refused.extend(file.sides().cloned());
-                left_out.extend(file.sides().map(|side| (side.clone(), why.clone())));
+                let unnamed =
+                    file.sides().filter(|side| !side.ancestors().any(|step| left_out.contains_key(&step)));
+                left_out.extend(unnamed.map(|side| (side.clone(), why.clone())).collect::<Vec<_>>());
             }
         }
     }

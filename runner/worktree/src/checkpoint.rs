@@ -56,8 +56,11 @@ impl WorkTree {
 
     /// The patch of the rest, which applies on top of the other, to be read from the start.
     pub fn left_out_patch(&self, checkpoint: &Checkpoint) -> Result<File, Error> {
+        // A binary patch is compressed, which would carry a secret past whoever redacts it.
+        let form = if self.withheld.secrets.is_empty() { "--binary" } else { "--text" };
+        let Change { kept_tree, whole_tree, .. } = &checkpoint.change;
         self.buffered(|file| {
-            self.write_diff(&checkpoint.change.kept_tree, &checkpoint.change.whole_tree, file)
+            self.git.call(&["diff-tree", "-p", "-M", form, kept_tree, whole_tree]).write_to(file)
         })
     }
 

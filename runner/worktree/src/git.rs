@@ -237,3 +237,8 @@ pub(crate) fn records(output: &[u8]) -> impl Iterator<Item = &[u8]> {
 pub(crate) fn to_records<'a>(records: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
     records.into_iter().flat_map(|record| record.iter().copied().chain([0])).collect()
 }
+
+/// The path in a record of `ls-tree -z`.
+pub(crate) fn listed_path(record: &[u8]) -> Option<jern_policy::RepoPath> {
+    jern_policy::RepoPath::new(record.splitn(2, |byte| *byte == b'\t').nth(1)?).ok()
+}

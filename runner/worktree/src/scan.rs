@@ -20,7 +20,7 @@ pub(crate) struct Scan {
     /// Files and links that are new, or whose metadata has moved.
     pub(crate) touched: BTreeMap<RepoPath, Stat>,
     pub(crate) removed: Vec<RepoPath>,
-    /// What cannot be part of a change, and why.
+    /// What cannot be published, with all beneath it, and why.
     pub(crate) skipped: BTreeMap<RepoPath, String>,
 }
 
@@ -67,7 +67,8 @@ impl Scanner<'_> {
             return self.skip(folder, "it is a submodule");
         }
         if !start.folders.contains(&folder) && entries.iter().any(|entry| entry.name() == b".git") {
-            return self.skip(folder, "it is a nested repository");
+            // Its files are still gone through, so that the patch of what is left out has them.
+            self.skip(folder.clone(), "it is a nested repository");
         }
         for entry in entries.into_iter().filter(|entry| entry.name() != b".git") {
             let is_folder = entry.stat.kind().is_dir();

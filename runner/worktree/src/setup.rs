@@ -7,13 +7,14 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use bstr::ByteSlice;
 use jern_policy::RepoPath;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Step;
-use crate::git::{records, to_records};
+use crate::git::{listed_path, records, to_records};
 use crate::read::MAX_TEXT_BYTES;
-use crate::{Checkpoint, Error, WorkTree};
+use crate::{Checkpoint, Error, FileChange, WorkTree};
 
 /// The content of tracked files that setup changed is kept up to this much in all.
 const MAX_KEPT_BYTES: u64 = 64 << 20;
@@ -22,8 +23,11 @@ const MAX_KEPT_BYTES: u64 = 64 << 20;
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum BySetup {
     Made,
-    /// With what it then held, if that was a file which could be kept.
-    Changed(Option<Vec<u8>>),
+    /// With what it then held, if that was a file which could be kept, and whether its executable bit moved.
+    Changed {
+        content: Option<Vec<u8>>,
+        flipped_mode: bool,
+    },
 }
 
 impl WorkTree {
@@ -53,16 +57,21 @@ impl WorkTree {
                     None if is_ignored => continue,
                     None => _ = start.by_setup.insert(entry.path.clone(), BySetup::Made),
                     Some(stat) if stat == entry.stat => {}
-                    Some(_) => {
+                    Some(stat) => {
+                        let flipped_mode = (stat.permissions() ^ entry.stat.permissions()) & 0o100 != 0;
                         let content = self.root.read(&entry.path, room.min(MAX_TEXT_BYTES)).ok();
                         room -= content.as_ref().map_or(0, |bytes| bytes.len() as u64);
-                        start.by_setup.insert(entry.path.clone(), BySetup::Changed(content));
+                        start.by_setup.insert(entry.path.clone(), BySetup::Changed { content, flipped_mode });
                     }
                 }
                 start.files.insert(entry.path, entry.stat);
             }
         }
-        start.by_setup.extend(before.into_keys().map(|removed| (removed, BySetup::Changed(None))));
+        start.by_setup.extend(
+            before
+                .into_keys()
+                .map(|removed| (removed, BySetup::Changed { content: None, flipped_mode: false })),
+        );
         start.save(&self.place.start_file()).step("record the starting point")
     }
 
@@ -73,20 +82,26 @@ impl WorkTree {
         let chosen: HashSet<_> = chosen
             .flat_map(|path| [Some(path.clone()), self.resolve(&path.to_string()).ok()])
             .flatten()
-            .map(|path| path.as_bytes().to_vec())
             .collect();
         let listing = self.git.call(&["ls-tree", "-r", "-z", &self.start.tree]).bytes()?;
-        let is_chosen = |record: &&[u8]| {
-            record.splitn(2, |byte| *byte == b'\t').nth(1).is_some_and(|name| chosen.contains(name))
-        };
+        let is_chosen = |record: &&[u8]| listed_path(record).is_some_and(|path| chosen.contains(&path));
         Ok(to_records(records(&listing).filter(is_chosen)))
     }
 
     /// The agent's edit of a file that setup had changed too, as an edit of the original.
     pub(crate) fn without_setup(&self, path: &RepoPath, after_setup: &[u8], now: &[u8]) -> Option<Vec<u8>> {
+        diffy::merge_bytes(after_setup, &self.original(path, after_setup)?, now).ok()
+    }
+
+    /// A file's content before setup, with the line endings of `like` where git stores it with plain ones.
+    fn original(&self, path: &RepoPath, like: &[u8]) -> Option<Vec<u8>> {
         let name = [self.start.tree.as_bytes(), b":", path.as_bytes()].concat();
         let original = self.git.call(&["cat-file", "blob"]).arg(OsStr::from_bytes(&name)).bytes().ok()?;
-        diffy::merge_bytes(after_setup, &original, now).ok()
+        Some(if like.contains_str("\r\n") && !original.contains(&b'\r') {
+            original.replace("\n", "\r\n")
+        } else {
+            original
+        })
     }
 
     /// Like [`Self::copy_of`], but on top of `after_setup`, a copy of the tree as setup left it.
@@ -113,6 +128,16 @@ impl WorkTree {
             .work_tree(&copy.path())
             .input(written)
             .run()?;
+        // Setup would change the published file as it changed the original.
+        for FileChange { path, .. } in files {
+            if let Some(BySetup::Changed { content: Some(after_setup), .. }) = self.start.by_setup.get(path)
+                && let Some((original, published)) =
+                    self.original(path, after_setup).zip(copy.root.read(path, MAX_TEXT_BYTES).ok())
+                && let Ok(merged) = diffy::merge_bytes(&original, after_setup, &published)
+            {
+                copy.root.replace(path, &merged).step(format_args!("write {path}"))?;
+            }
+        }
         copy.root.give_all(&RepoPath::default()).step("hand over the work tree")?;
         copy.start.tree.clone_from(&checkpoint.change.kept_tree);
         copy.absorb_setup().map(|()| copy)

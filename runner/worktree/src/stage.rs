@@ -144,7 +144,18 @@ impl WorkTree {
         let (why, content) = match (self.start.by_setup.get(path), content) {
             (None, content) | (_, content @ Content::Gone) => return Ok(content),
             (Some(BySetup::Made), content) => ("setup made it", content),
-            (Some(BySetup::Changed(Some(after_setup))), Content::File { mut bytes, permissions }) => {
+            (
+                Some(BySetup::Changed { content: Some(after_setup), flipped_mode }),
+                Content::File { mut bytes, mut permissions },
+            ) => {
+                let is_as_setup_left_it = self
+                    .start
+                    .files
+                    .get(path)
+                    .is_some_and(|stat| (stat.permissions() ^ permissions) & 0o100 == 0);
+                if *flipped_mode && is_as_setup_left_it {
+                    permissions ^= 0o100;
+                }
                 let mut now = Vec::new();
                 bytes.read_to_end(&mut now)?;
                 let file = |bytes| Content::File { bytes: Box::new(io::Cursor::new(bytes)), permissions };
@@ -153,7 +164,7 @@ impl WorkTree {
                     None => ("setup changed the same lines", file(now)),
                 }
             }
-            (Some(BySetup::Changed(_)), content) => ("setup changed it too", content),
+            (Some(BySetup::Changed { .. }), content) => ("setup changed it too", content),
         };
         skipped.insert(path.clone(), why.to_owned());
         Ok(content)

@@ -10,7 +10,7 @@ use rustix::fs::{Gid, Uid};
 use crate::change::Memory;
 use crate::copy::Copier;
 use crate::error::Step;
-use crate::git::{Git, to_records};
+use crate::git::{Git, listed_path, records, to_records};
 use crate::history::{History, Repository};
 use crate::resolve::resolve;
 use crate::root::Root;
@@ -208,6 +208,16 @@ fn copy_folder(place: &Place, root: &Root, folder: &Path, withheld: &[PathBuf]) 
     let (history, ignores) = (history?, ignores?);
 
     let start = Start::record(root).step("list the work tree")?;
+    // Under `text=auto`, git leaves a file's CRLF alone only if the index already has it so.
+    let has_attributes = start.files.keys().any(|path| path.as_bytes().ends_with(b".gitattributes"));
+    if let Some(commit) = history.commit.as_ref().filter(|_| has_attributes) {
+        let listing = git.call(&["ls-tree", "-r", "-z", commit]).bytes()?;
+        let is_on_disk =
+            |record: &&[u8]| listed_path(record).is_some_and(|path| start.files.contains_key(&path));
+        git.call(&["update-index", "-z", "--index-info"])
+            .input(to_records(records(&listing).filter(is_on_disk)))
+            .run()?;
+    }
     // Nobody else has had the copy yet, so git may read it this once.
     git.call(&["update-index", "--add", "-z", "--stdin"])
         .work_tree(&place.files())
