@@ -91,11 +91,9 @@ pub(super) fn write_patches(
     folder.replace(Folder::PATCH, |file| tree.write_patch(checkpoint, file).map_err(Failure::from))?;
     if checkpoint.has_left_out_patch() {
         return folder.replace(Folder::LEFT_OUT_PATCH, |file| {
-            {
-                // This patch is where a file that holds a secret goes.
-                let mut plain = tree.left_out_patch(checkpoint)?;
-                Ok(RedactedStream::new(redactor.clone()).copy(&mut plain, &mut &*file)?)
-            }
+            // This patch is where a file that holds a secret goes.
+            let mut plain = tree.left_out_patch(checkpoint)?;
+            Ok(RedactedStream::new(redactor.clone()).copy(&mut plain, &mut &*file)?)
         });
     }
     // It is there only if an earlier checkpoint left something out.

@@ -51,7 +51,7 @@ impl WorkTree {
 
     /// Writes the patch of what may be published. `git apply` takes it at the starting point.
     pub fn write_patch(&self, checkpoint: &Checkpoint, to: &File) -> Result<(), Error> {
-        self.write_diff(&self.start.tree, &checkpoint.change.kept_tree, to)
+        self.write_diff("--binary", &self.start.tree, &checkpoint.change.kept_tree, to)
     }
 
     /// The patch of the rest, which applies on top of the other, to be read from the start.
@@ -59,20 +59,18 @@ impl WorkTree {
         // A binary patch is compressed, which would carry a secret past whoever redacts it.
         let form = if self.withheld.secrets.is_empty() { "--binary" } else { "--text" };
         let Change { kept_tree, whole_tree, .. } = &checkpoint.change;
-        self.buffered(|file| {
-            self.git.call(&["diff-tree", "-p", "-M", form, kept_tree, whole_tree]).write_to(file)
-        })
+        self.buffered(|file| self.write_diff(form, kept_tree, whole_tree, file))
     }
 
     /// Writes both as one patch.
     pub fn write_whole_patch(&self, checkpoint: &Checkpoint, to: &File) -> Result<(), Error> {
-        self.write_diff(&self.start.tree, &checkpoint.change.whole_tree, to)
+        self.write_diff("--binary", &self.start.tree, &checkpoint.change.whole_tree, to)
     }
 
-    fn write_diff(&self, before: &str, after: &str, to: &File) -> Result<(), Error> {
+    fn write_diff(&self, form: &str, before: &str, after: &str, to: &File) -> Result<(), Error> {
         if before == after {
             return Ok(());
         }
-        self.git.call(&["diff-tree", "-p", "-M", "--binary", before, after]).write_to(to)
+        self.git.call(&["diff-tree", "-p", "-M", form, before, after]).write_to(to)
     }
 }
