@@ -9,6 +9,7 @@ mod browser_limits;
 mod cache;
 mod clients;
 mod confinement;
+mod container;
 mod demo;
 mod evidence;
 mod gateway;

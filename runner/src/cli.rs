@@ -7,6 +7,7 @@ use clap::{Args, Parser, Subcommand};
 use jern_policy::Digest;
 
 use crate::agent::Preset;
+use crate::console::LogFormat;
 use crate::machine::Size;
 
 /// Runs one coding agent on one repository, confined, and gives a receipt for what held.
@@ -15,6 +16,16 @@ use crate::machine::Size;
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
+    /// With json, each line of standard error is one JSON object, and so is the receipt that --json prints
+    #[arg(
+        long,
+        global = true,
+        env = "JERN_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text",
+        display_order = 900
+    )]
+    pub(crate) log_format: LogFormat,
 }
 
 #[derive(Subcommand)]

@@ -37,12 +37,11 @@ use crate::failure::Failure;
 
 fn main() -> ExitCode {
     jern_sandbox::become_init_if_asked();
-    let command = cli::Cli::parse().command;
-    let result = tokio::runtime::Builder::new_multi_thread()
-        .worker_threads(2)
-        .enable_all()
-        .build()
-        .map_err(|cause| Failure::Broken(format!("cannot start threads: {cause}")))
+    let cli::Cli { command, log_format } = cli::Cli::parse();
+    log_format.adopt();
+    let result = jern_sandbox::step_aside_if_pid_one()
+        .and_then(|()| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build())
+        .map_err(|cause| Failure::Broken(format!("cannot start: {cause}")))
         .and_then(|runtime| {
             let result = runtime.block_on(commands::dispatch(command));
             // A thread that is reading a terminal, or resolving a name, is not worth waiting for.

@@ -62,12 +62,9 @@ impl Machine for Tools {
         self.with_tree(move |tree, _| {
             let mut lines = Vec::new();
             let found = |file: &RepoPath, number, line: &str| {
-                let line = redactor.text(line);
-                let cut = line.floor_char_boundary(LONGEST_MATCH);
                 lines.push(format!(
-                    "{file}:{number}:{}{}",
-                    &line[..cut],
-                    if cut < line.len() { "…" } else { "" }
+                    "{file}:{number}:{}",
+                    jern_evidence::clip(&redactor.text(line), LONGEST_MATCH)
                 ));
                 if lines.len() < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
             };

@@ -98,9 +98,10 @@ impl Group {
     /// Lets this version 2 cgroup's children use `controller`.
     fn delegate(&self, controller: &str) -> Option<()> {
         self.read("cgroup.controllers")?.split_whitespace().find(|offered| *offered == controller)?;
-        if self.read("cgroup.procs")?.trim() == std::process::id().to_string() {
+        let (members, own) = (self.read("cgroup.procs")?, own_processes());
+        if !members.is_empty() && members.lines().all(|member| own.iter().any(|pid| pid == member)) {
             let leaf = self.path.join(OWN_LEAF);
-            fs::create_dir_all(&leaf).and_then(|()| fs::write(leaf.join("cgroup.procs"), "0")).ok()?;
+            fs::create_dir_all(&leaf).and_then(|()| move_own_processes(&leaf)).ok()?;
         }
         // Beside other processes the kernel would take `pids`, by making this cgroup a threaded one.
         let is_root = !self.path.join("cgroup.type").exists();
@@ -116,7 +117,7 @@ impl Group {
             fs::read_dir(parent).into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());
         if children.count() == 1 {
             let _ = fs::write(parent.join("cgroup.subtree_control"), "-memory -pids")
-                .and_then(|()| fs::write(parent.join("cgroup.procs"), "0"))
+                .and_then(|()| move_own_processes(parent))
                 .and_then(|()| fs::remove_dir(parent.join(OWN_LEAF)));
         }
     }
@@ -152,6 +153,16 @@ impl Group {
     fn write(&self, file: &str, value: impl ToString) -> Option<()> {
         fs::write(self.path.join(file), value.to_string()).ok()
     }
+}
+
+/// This process, and the pid 1 that stands in for it in a container.
+fn own_processes() -> Vec<String> {
+    let pid_one = crate::pid_one::has_stepped_aside().then_some(1);
+    pid_one.into_iter().chain([std::process::id()]).map(|pid| pid.to_string()).collect()
+}
+
+fn move_own_processes(cgroup: &Path) -> std::io::Result<()> {
+    own_processes().iter().try_for_each(|pid| fs::write(cgroup.join("cgroup.procs"), pid))
 }
 
 /// Finds a process's cgroup folder from its `cgroup` and `mountinfo` files.

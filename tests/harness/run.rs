@@ -48,6 +48,10 @@ impl Running {
         });
     }
 
+    pub(crate) fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
         kill(nix::unistd::Pid::from_raw(self.child.id().cast_signed()), signal).unwrap();
     }

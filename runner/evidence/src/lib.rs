@@ -35,7 +35,7 @@ pub use parcel::{Identities, Parcel, Recipients};
 pub use receipt::Receipt;
 pub use redact::{RedactedStream, Redactor};
 pub use render::{markdown_text, terminal_text};
-pub use rows::plural;
+pub use rows::{clip, plural};
 pub use signature::{PublicKey, SigningKey};
 pub use trace::{Line, Trace};
 pub use verify::Verified;

@@ -308,7 +308,8 @@ fn listed(items: impl ExactSizeIterator<Item = String>) -> Option<String> {
     (!items.is_empty()).then(|| items.join(", ") + &more.unwrap_or_default())
 }
 
-pub(crate) fn clip(text: &str, bytes: usize) -> String {
+/// At most `bytes` of a text, with any cut marked.
+pub fn clip(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         text.to_owned()
     } else {

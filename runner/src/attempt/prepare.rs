@@ -53,6 +53,7 @@ impl Attempt {
             spec.run_id.clone().map_or_else(|| crate::random_hex().map(|hex| format!("run_{hex}")), Ok)?;
         let out = out.map_or_else(|| runs_folder().map(|runs| runs.join(&run_id)), Ok)?;
         spec.complete_publish(&run_id);
+        crate::console::name_run(&run_id);
 
         // What needs no repository is checked before one is fetched.
         Folder::at(&out).check_vacant().map_err(Failure::bad)?;

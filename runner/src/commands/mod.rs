@@ -13,6 +13,7 @@ use std::process::ExitCode;
 
 pub(crate) use self::evidence::EvidenceCommand;
 use crate::cli::{CacheCommand, Command, EnvCommand, Output, PolicyCommand};
+use crate::console::LogFormat;
 use crate::failure::{Failure, exit_code};
 use crate::spec::Spec;
 use crate::{attempt, console};
@@ -40,7 +41,11 @@ pub(crate) async fn dispatch(command: Command) -> Result<ExitCode, Failure> {
 
 async fn run(spec: Spec, output: Output) -> Result<ExitCode, Failure> {
     let attempt::Finished { receipt, is_delivered } = attempt::run(spec, output.out).await?;
-    console::print(&if output.json { receipt.to_json() } else { receipt.to_terminal(console::width()) });
+    console::print(&match output.json {
+        true if LogFormat::is_json() => serde_json::to_string(&receipt).map_err(Failure::broken)? + "\n",
+        true => receipt.to_json(),
+        false => receipt.to_terminal(console::width()),
+    });
     let status = exit_code(receipt.outcome);
     Ok(if status == ExitCode::SUCCESS && !is_delivered { ExitCode::FAILURE } else { status })
 }

@@ -1,12 +1,17 @@
 //! Standard error: progress, and the agent's output. A reader that stalls never holds up an attempt's end.
 
-use std::io::{IsTerminal, Write};
+mod format;
+
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use jern_evidence::{Redactor, terminal_text};
+use jern_evidence::{Redactor, clip, terminal_text};
 use tokio::sync::{mpsc, oneshot};
+
+use self::format::{AgentOutput, Kind};
+pub(crate) use self::format::{LogFormat, name_run};
 
 const MAX_QUEUED: usize = 256;
 const FLUSH_TIME: Duration = Duration::from_secs(2);
@@ -21,7 +26,7 @@ enum Message {
 pub(crate) struct Console {
     queue: mpsc::Sender<Message>,
     redactor: Arc<Redactor>,
-    is_styled: bool,
+
     /// Set while the agent has the terminal to itself.
     pub(crate) is_lent: AtomicBool,
 }
@@ -30,26 +35,26 @@ impl Console {
     pub(crate) fn new(redactor: Arc<Redactor>) -> std::io::Result<Self> {
         let (queue, messages) = mpsc::channel(MAX_QUEUED);
         std::thread::Builder::new().spawn(move || write_all(messages))?;
-        let is_styled = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-        Ok(Self { queue, redactor, is_styled, is_lent: false.into() })
+
+        Ok(Self { queue, redactor, is_lent: false.into() })
     }
 
     /// The start of a phase.
     pub(crate) fn phase(&self, text: &str) {
-        self.line("1", "==> ", text, usize::MAX);
+        self.line(Kind::Phase, text, usize::MAX);
     }
 
     /// One step within a phase.
     pub(crate) fn step(&self, text: &str) {
-        self.line("2", "    ", text, LONGEST_LINE);
+        self.line(Kind::Step, text, LONGEST_LINE);
     }
 
     pub(crate) fn refusal(&self, text: &str) {
-        self.line("31", "    refused: ", text, LONGEST_LINE);
+        self.line(Kind::Refusal, text, LONGEST_LINE);
     }
 
     pub(crate) fn warn(&self, text: &str) {
-        self.line("33", "warning: ", text, usize::MAX);
+        self.line(Kind::Warning, text, usize::MAX);
     }
 
     /// Passes on bytes that are redacted, and safe for a terminal, already. This waits for room.
@@ -66,32 +71,23 @@ impl Console {
         let _ = tokio::time::timeout(FLUSH_TIME, flush).await;
     }
 
-    fn line(&self, style: &str, prefix: &str, text: &str, longest: usize) {
-        let text = self.redactor.text(text);
-        let cut = text.floor_char_boundary(longest);
-        let line =
-            format!("{prefix}{}{}", terminal_text(&text[..cut]), if cut < text.len() { "…" } else { "" });
+    fn line(&self, kind: Kind, text: &str, longest: usize) {
         if !self.is_lent.load(Ordering::Relaxed) {
+            let text = terminal_text(&clip(&self.redactor.text(text), longest));
             // Progress that finds the queue full is dropped. The trace has it all.
-            let _ = self.queue.try_send(Message::Line(if self.is_styled {
-                format!("\x1b[{style}m{line}\x1b[0m")
-            } else {
-                line
-            }));
+            let _ = self.queue.try_send(Message::Line(format::line(kind, &text)));
         }
     }
 }
 
 fn write_all(mut messages: mpsc::Receiver<Message>) {
-    let mut is_mid_line = false;
+    let mut agent = AgentOutput::default();
     while let Some(message) = messages.blocking_recv() {
-        let newline = if is_mid_line { "\n" } else { "" };
         let (bytes, done) = match message {
-            Message::Line(line) => (format!("{newline}{line}\n").into_bytes(), None),
-            Message::Raw(bytes) => (bytes, None),
-            Message::Flush(done) => (newline.into(), Some(done)),
+            Message::Line(line) => (format!("{}{line}", agent.make_way()).into_bytes(), None),
+            Message::Raw(bytes) => (agent.push(bytes), None),
+            Message::Flush(done) => (agent.end_line().into_bytes(), Some(done)),
         };
-        is_mid_line = bytes.last().map_or(is_mid_line, |last| *last != b'\n');
         // With standard error closed, the attempt is still worth finishing.
         let _ = std::io::stderr().write_all(&bytes);
         done.map(|done| done.send(()));
@@ -101,7 +97,7 @@ fn write_all(mut messages: mpsc::Receiver<Message>) {
 /// Prints an error, which may quote anything and span lines.
 pub(crate) fn complain(message: &str) {
     let lines: Vec<_> = message.lines().map(terminal_text).collect();
-    let _ = writeln!(std::io::stderr(), "jern-runner: {}", lines.join("\n  "));
+    let _ = std::io::stderr().write_all(format::line(Kind::Error, &lines.join("\n  ")).as_bytes());
 }
 
 /// Prints a command's result. A reader that has left, as `head` does, is no error.
