@@ -92,3 +92,38 @@ fn protected_paths_that_do_not_exist_leave_no_placeholder() {
     let run = world.sh("git add .; git status --short; ls -A").ok();
     assert_eq!((run.log().as_str(), &run.receipt["outcome"]), (".git\n.jern\na.txt\n", &json!("unchanged")));
 }
+
+#[test]
+fn a_large_tree_is_watched_and_no_way_of_writing_escapes() {
+    World::as_each_user(|world| {
+        world.outside("cd repo; for n in $(seq 60); do mkdir -p d/$n; (cd d/$n; seq 20 | xargs touch); done; echo build > .gitignore");
+        world.baseline(json!({"allow": ["shell"], "edits_within": ["src"]}));
+        let shell = |command| json!(["shell", {"command": command}]);
+        let map = "python3 -c \"import mmap, os, time; f = open('a.txt', 'r+b'); m = mmap.mmap(f.fileno(), 0); open('/tmp/mapped', 'w')
+while not os.path.exists('/tmp/go'): time.sleep(0.01)
+m[0:1] = b'X'; open('/tmp/done', 'w'); time.sleep(300)\" & until [ -e /tmp/mapped ]; do sleep 0.01; done";
+        let calls = [
+            shell("mkdir -p build/deep"),
+            shell("true"),
+            shell("ln d/1/1 build/deep/link; echo x > build/deep/link; rm build/deep/link"),
+            shell("touch -r d/2/1 /tmp/t; echo y > d/2/1; touch -r /tmp/t d/2/1"),
+            shell("mkdir -p src/n; mv src/n d/new"),
+            shell("echo z > d/new/file"),
+            shell(map),
+            shell("touch /tmp/go; until [ -e /tmp/done ]; do sleep 0.01; done"),
+        ];
+        let run = world.calls(json!({}), calls.into()).ok();
+        let replies = run.replied(&[
+            "",
+            "",
+            "d/1/1 is left out",
+            "d/2/1 is left out",
+            "",
+            "d/new/file is left out",
+            "",
+            "",
+        ]);
+        assert_lacks(&replies[1], &["Warning"]);
+        assert_eq!(run.paths("left_out"), ["a.txt", "d/1/1", "d/2/1", "d/new/file"]);
+    });
+}

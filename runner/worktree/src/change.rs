@@ -9,8 +9,9 @@ use bstr::ByteSlice;
 use jern_policy::{Policy, RepoPath, Totals};
 
 use crate::error::Step;
-use crate::scan::{Scan, scan};
+use crate::scan::Scan;
 use crate::stage::Draft;
+use crate::watch::Lookout;
 use crate::{Edit, Error, WorkTree};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,6 +46,7 @@ pub struct Change {
 /// What the tree remembers between looks.
 #[derive(Debug, Default)]
 pub(crate) struct Memory {
+    pub(crate) lookout: Lookout,
     /// The last scan, and the change that it came to.
     pub(crate) latest: Option<(Scan, Change)>,
     /// The last checkpoint that was within the limits.
@@ -76,7 +78,7 @@ impl WorkTree {
     /// The change as it is now.
     pub fn change(&self, policy: &Policy) -> Result<Change, Error> {
         let mut memory = self.memory();
-        let scan = scan(&self.root, &self.start);
+        let scan = memory.lookout.scan(&self.root, &self.start);
         match &memory.latest {
             Some((earlier, change)) if *earlier == scan => Ok(change.clone()),
             _ => {
@@ -92,8 +94,19 @@ impl WorkTree {
         if !self.start.files.contains_key(&edit.path) && self.start.ignores.covers(&edit.path) {
             return self.change(policy);
         }
-        let _staging = self.memory();
-        self.measure(&scan(&self.root, &self.start), Some(edit), policy)
+        let mut memory = self.memory();
+        self.measure(&memory.lookout.scan(&self.root, &self.start), Some(edit), policy)
+    }
+
+    /// The change, from nothing that is remembered: a write through a memory map is not heard, and may
+    /// leave a file's metadata as it was at the last look.
+    pub(crate) fn change_afresh(&self, policy: &Policy) -> Result<Change, Error> {
+        let mut memory = self.memory();
+        memory.lookout.forget();
+        let scan = crate::scan::scan(&self.root, &self.start);
+        let change = self.measure(&scan, None, policy)?;
+        memory.latest = Some((scan, change.clone()));
+        Ok(change)
     }
 
     /// The first `limit` bytes of a change's diff at or beneath `path`, with what is left out too.

@@ -29,9 +29,7 @@ impl Checkpoint {
 
 impl WorkTree {
     pub fn checkpoint(&self, policy: &Policy) -> Result<Checkpoint, Error> {
-        // A write through a memory map may leave a file's metadata as it was at the last look.
-        self.memory().latest = None;
-        let now = self.change(policy)?;
+        let now = self.change_afresh(policy)?;
         let Err(denial) = policy.totals(now.totals()) else {
             self.memory().standing = Some(now.clone());
             return Ok(Checkpoint { change: now, exceeded: None });

@@ -15,13 +15,15 @@ use crate::history::Repository;
 use crate::ignore::Ignores;
 use crate::root::{Entry, Root};
 use crate::scan::is_git_name;
+use crate::walk::{Folder, Walk, in_parallel};
 use crate::{Cancel, Error};
 
+const FILES_AT_A_TIME: usize = 1000;
 const POLICY_FILES: [&str; 2] = [jern_policy::BASELINE_PATH, jern_policy::JERN_JSON_PATH];
 
 pub(crate) struct Copier<'a> {
     folder: &'a Path,
-    from: Root,
+    from: &'a Root,
     to: &'a Root,
     ignores: Ignores,
     /// What is taken even if a rule ignores it, and each folder above that.
@@ -32,11 +34,11 @@ pub(crate) struct Copier<'a> {
 impl<'a> Copier<'a> {
     pub(crate) fn new(
         folder: &'a Path,
+        from: &'a Root,
         around: Option<&Repository>,
         withheld: &[PathBuf],
         to: &'a Root,
     ) -> Result<Self, Error> {
-        let from = Root::open(folder, None).step(format_args!("open {}", folder.display()))?;
         let withheld =
             withheld.iter().filter_map(|path| beneath(folder, &path.canonicalize().ok()?)).collect();
         let mut copier =
@@ -54,15 +56,15 @@ impl<'a> Copier<'a> {
 
     /// Returns the ignore rules that were met on the way.
     pub(crate) fn copy(mut self, cancel: &Cancel) -> Result<Ignores, Error> {
-        let mut pending = vec![(RepoPath::default(), false)];
-        while let Some((folder, is_ignored)) = pending.pop() {
+        let (mut walk, mut files) = (Walk::new(self.from), Vec::new());
+        while let Some((Folder { path: folder, is_ignored }, entries)) = walk.next() {
             cancel.check()?;
-            let entries = self.from.list(&folder).step(format_args!("read {}", self.shown(&folder)))?;
+            let entries = entries.step(format_args!("read {}", self.shown(&folder)))?;
             if !folder.is_root() && entries.iter().any(|entry| entry.name() == b".git") {
                 // A submodule's files come along as plain ones. If its git is broken, the rules alone decide.
                 let _ = self.keep_tracked(&folder);
             }
-            self.ignores.load(&self.from, &folder, &entries);
+            self.ignores.load(self.from, &folder, &entries);
             for entry in entries {
                 let is_folder = entry.stat.kind().is_dir();
                 let is_ignored = is_ignored || self.ignores.names(&entry.path, is_folder);
@@ -72,11 +74,24 @@ impl<'a> Copier<'a> {
                 {
                     continue;
                 }
-                self.copy_entry(&entry).step(format_args!("copy {}", self.shown(&entry.path)))?;
-                pending.extend(is_folder.then_some((entry.path, is_ignored)));
+                if is_folder {
+                    self.copy_all(std::slice::from_ref(&entry))?;
+                    walk.enter(entry.path, is_ignored);
+                } else {
+                    files.push(entry);
+                }
+            }
+            if files.len() >= FILES_AT_A_TIME {
+                self.copy_all(&std::mem::take(&mut files))?;
             }
         }
-        Ok(self.ignores)
+        self.copy_all(&files).map(|()| self.ignores)
+    }
+
+    fn copy_all(&self, entries: &[Entry]) -> Result<(), Error> {
+        let copy =
+            |entry: &Entry| self.copy_entry(entry).step(format_args!("copy {}", self.shown(&entry.path)));
+        in_parallel(entries, copy).into_iter().collect()
     }
 
     fn copy_entry(&self, Entry { path, stat }: &Entry) -> io::Result<()> {

@@ -6,8 +6,8 @@ use std::io::{self, Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -20,6 +20,17 @@ use crate::error::Step;
 const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
 const CANCEL_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 const MESSAGE_BYTES: u64 = 2000;
+
+/// Given a bare name and a `PATH`, the standard library starts a program by a fork of this whole process.
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
+    let folders = std::env::var_os("PATH").unwrap_or_default();
+    let mut programs = std::env::split_paths(&folders)
+        .filter(|folder| folder.is_absolute())
+        .map(|folder| folder.join("git"));
+    let is_program =
+        |path: &PathBuf| path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok();
+    programs.find(is_program).unwrap_or_else(|| "git".into())
+});
 
 /// Set by a git hook or wrapper that started us. They would point git at the wrong repository.
 const INHERITED: [&str; 8] = [
@@ -74,7 +85,9 @@ impl Git {
     pub(crate) fn call(&self, arguments: &[&str]) -> Call {
         let mut call = Call::new(arguments);
         call.command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
-        call.env("GIT_CONFIG_NOSYSTEM", "1")
+        // The files themselves are not synced, so their history need not wait for the disk either.
+        call.env("GIT_CONFIG_PARAMETERS", "'core.fsync=none'")
+            .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("GIT_ATTR_NOSYSTEM", "1")
             .env("GIT_LITERAL_PATHSPECS", "1")
             .env("GIT_DIR", &self.dir)
@@ -93,7 +106,7 @@ pub(crate) struct Call {
 impl Call {
     /// A call under the operator's configuration, for their own repositories and remotes.
     pub(crate) fn new(arguments: &[&str]) -> Self {
-        let mut command = Command::new("git");
+        let mut command = Command::new(&*PROGRAM);
         // A repository's configuration may name programs to run. None is wanted.
         for setting in [
             "core.fsmonitor=false",

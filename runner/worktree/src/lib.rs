@@ -38,6 +38,8 @@ mod stage;
 mod start;
 mod text;
 mod tree;
+mod walk;
+mod watch;
 mod withhold;
 
 pub use change::{Change, FileChange, LeftOut};

@@ -48,7 +48,7 @@ pub(crate) struct Entry {
 
 impl Entry {
     pub(crate) fn name(&self) -> &[u8] {
-        self.path.segments().last().unwrap_or_default()
+        self.path.as_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default()
     }
 }
 
@@ -72,15 +72,19 @@ impl Root {
 
     /// A folder's entries, in no order.
     pub(crate) fn list(&self, folder: &RepoPath) -> io::Result<Vec<Entry>> {
-        let mut listing = Dir::new(self.at(folder, OFlags::DIRECTORY)?)?;
+        self.list_up_to(folder, MAX_FOLDER_ENTRIES)
+    }
+
+    pub(crate) fn list_up_to(&self, folder: &RepoPath, limit: usize) -> io::Result<Vec<Entry>> {
+        let mut listing = Dir::new(self.folder(folder)?)?;
         let mut entries = Vec::new();
         while let Some(entry) = listing.read().transpose()? {
             let name = entry.file_name();
             if name == c"." || name == c".." {
                 continue;
             }
-            if entries.len() == MAX_FOLDER_ENTRIES {
-                return Err(io::Error::other(format!("it has more than {MAX_FOLDER_ENTRIES} entries")));
+            if entries.len() == limit {
+                return Err(io::Error::other(format!("it has more than {limit} entries")));
             }
             match rustix::fs::statat(listing.fd()?, name, AtFlags::SYMLINK_NOFOLLOW) {
                 Ok(stat) => entries.push(Entry { path: folder.child(name.to_bytes()), stat: stat.into() }),
@@ -89,6 +93,11 @@ impl Root {
             }
         }
         Ok(entries)
+    }
+
+    /// Opens a folder for reading.
+    pub(crate) fn folder(&self, path: &RepoPath) -> io::Result<OwnedFd> {
+        self.at(path, OFlags::DIRECTORY)
     }
 
     /// Opens a regular file for reading.

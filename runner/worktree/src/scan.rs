@@ -8,6 +8,7 @@ use rustix::fs::FileType;
 
 use crate::root::{Entry, Root, Stat};
 use crate::start::Start;
+use crate::walk::{Folder, Walk};
 
 /// GitHub warns at this size, and refuses at twice it.
 pub(crate) const MAX_FILE_BYTES: u64 = 50 << 20;
@@ -27,23 +28,28 @@ pub(crate) struct Scan {
 struct Scanner<'a> {
     start: &'a Start,
     scan: Scan,
-    seen: HashSet<RepoPath>,
+    /// The starting files that are still there.
+    seen: Vec<&'a RepoPath>,
     new_entries: usize,
     new_bytes: u64,
 }
 
 pub(crate) fn scan(root: &Root, start: &Start) -> Scan {
-    let seen = HashSet::with_capacity(start.files.len());
+    let seen = Vec::with_capacity(start.files.len());
     let mut scanner = Scanner { start, scan: Scan::default(), seen, new_entries: 0, new_bytes: 0 };
-    let mut pending = vec![(RepoPath::default(), false)];
-    while let Some((folder, is_ignored)) = pending.pop() {
-        match root.list(&folder) {
-            Ok(entries) => scanner.visit(folder, is_ignored, entries, &mut pending),
+    let mut walk = Walk::new(root);
+    while let Some((folder, entries)) = walk.next() {
+        match entries {
+            Ok(entries) => scanner.visit(folder, entries, &mut walk),
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {}
-            Err(cause) => scanner.skip(folder, format!("it cannot be read: {cause}")),
+            Err(cause) => scanner.skip(folder.path, format!("it cannot be read: {cause}")),
         }
     }
     let Scanner { mut scan, seen, .. } = scanner;
+    if seen.len() == start.files.len() {
+        return scan;
+    }
+    let seen: HashSet<_> = seen.into_iter().collect();
     // What could not be looked at is not thereby deleted.
     let is_skipped = |path: &RepoPath| {
         path.ancestors().chain([RepoPath::default()]).any(|step| scan.skipped.contains_key(&step))
@@ -57,10 +63,9 @@ pub(crate) fn scan(root: &Root, start: &Start) -> Scan {
 impl Scanner<'_> {
     fn visit(
         &mut self,
-        folder: RepoPath,
-        is_ignored: bool,
-        entries: Vec<Entry>,
-        pending: &mut Vec<(RepoPath, bool)>,
+        Folder { path: folder, is_ignored }: Folder,
+        mut entries: Vec<Entry>,
+        walk: &mut Walk,
     ) {
         let start = self.start;
         if start.submodules.contains(&folder) && !entries.is_empty() {
@@ -70,19 +75,21 @@ impl Scanner<'_> {
             // Its files are still gone through, so that the patch of what is left out has them.
             self.skip(folder.clone(), "it is a nested repository");
         }
+        // A folder that is being written to may list a name twice.
+        entries.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        entries.dedup_by(|a, b| a.path == b.path);
         for entry in entries.into_iter().filter(|entry| entry.name() != b".git") {
             let is_folder = entry.stat.kind().is_dir();
-            let before = start.files.get(&entry.path).filter(|_| !is_folder);
-            if let Some(before) = before {
+            if let Some((path, before)) = start.files.get_key_value(&entry.path).filter(|_| !is_folder) {
                 if *before != entry.stat {
                     self.touch(&entry);
                 }
-                self.seen.insert(entry.path);
+                self.seen.push(path);
                 continue;
             }
             let is_ignored = is_ignored || start.ignores.names(&entry.path, is_folder);
             if is_folder && start.folders.contains(&entry.path) {
-                pending.push((entry.path, is_ignored));
+                walk.enter(entry.path, is_ignored);
             } else if is_ignored {
                 continue;
             } else if self.new_entries >= MAX_NEW_ENTRIES || self.new_bytes > MAX_NEW_BYTES {
@@ -92,7 +99,7 @@ impl Scanner<'_> {
             } else {
                 self.new_entries += 1;
                 if is_folder && !is_git_name(entry.name()) {
-                    pending.push((entry.path, false))
+                    walk.enter(entry.path, false)
                 } else {
                     self.touch(&entry)
                 }

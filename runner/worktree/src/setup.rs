@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Step;
 use crate::git::{listed_path, records, to_records};
 use crate::read::MAX_TEXT_BYTES;
+use crate::walk::{Folder, Walk};
 use crate::{Checkpoint, Error, FileChange, WorkTree};
 
 /// The content of tracked files that setup changed is kept up to this much in all.
@@ -35,10 +36,10 @@ impl WorkTree {
     pub fn absorb_setup(&mut self) -> Result<(), Error> {
         let start = &mut self.start;
         let mut before = std::mem::take(&mut start.files);
-        let (mut pending, mut room) = (vec![(RepoPath::default(), false)], MAX_KEPT_BYTES);
-        while let Some((folder, is_ignored)) = pending.pop() {
+        let (mut walk, mut room) = (Walk::new(&self.root), MAX_KEPT_BYTES);
+        while let Some((Folder { path: folder, is_ignored }, entries)) = walk.next() {
             // What cannot be listed now is named by the first scan.
-            let entries = self.root.list(&folder).unwrap_or_default();
+            let entries = entries.unwrap_or_default();
             if start.folders.insert(folder.clone()) {
                 // Such as the one with which a virtual environment ignores itself.
                 start.ignores.load(&self.root, &folder, &entries);
@@ -47,10 +48,9 @@ impl WorkTree {
                 let is_folder = entry.stat.kind().is_dir();
                 let is_ignored = is_ignored || start.ignores.names(&entry.path, is_folder);
                 if is_folder {
-                    pending.extend(
-                        (!is_ignored || start.folders.contains(&entry.path))
-                            .then_some((entry.path, is_ignored)),
-                    );
+                    if !is_ignored || start.folders.contains(&entry.path) {
+                        walk.enter(entry.path, is_ignored);
+                    }
                     continue;
                 }
                 match before.remove(&entry.path) {

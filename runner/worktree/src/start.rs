@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::history::History;
 use crate::ignore::Ignores;
 use crate::root::{Root, Stat};
+use crate::walk::{Folder, Walk};
 
 /// The version of the saved form. It is read only to rescue the change of a run that died.
 const FORMAT: u8 = 1;
@@ -33,16 +34,16 @@ impl Start {
     /// Records a fresh copy, which nobody else has written to.
     pub(crate) fn record(root: &Root) -> io::Result<Self> {
         let mut start = Self::default();
-        let mut pending = vec![RepoPath::default()];
-        while let Some(folder) = pending.pop() {
-            let entries = root.list(&folder)?;
+        let mut walk = Walk::new(root);
+        while let Some((Folder { path: folder, .. }, entries)) = walk.next() {
+            let entries = entries?;
             start.ignores.load(root, &folder, &entries);
             if entries.is_empty() && !folder.is_root() {
                 start.empty.insert(folder.clone());
             }
             for entry in entries.into_iter().filter(|entry| entry.name() != b".git") {
                 if entry.stat.kind().is_dir() {
-                    pending.push(entry.path);
+                    walk.enter(entry.path, false);
                 } else {
                     start.files.insert(entry.path, entry.stat);
                 }

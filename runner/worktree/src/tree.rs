@@ -192,6 +192,7 @@ fn real(folder: &Path) -> Result<PathBuf, Error> {
 fn copy_folder(place: &Place, root: &Root, folder: &Path, withheld: &[PathBuf]) -> Result<Start, Error> {
     let (git, cancel) = (place.git(), &place.cancel);
     let around = Repository::around(folder)?;
+    let from = Root::open(folder, None).step(format_args!("open {}", folder.display()))?;
     let take_history = || {
         let history = match around.as_ref().filter(|repository| repository.top == folder) {
             Some(repository) => History::from_repository(&git, repository, None, cancel)?,
@@ -201,8 +202,8 @@ fn copy_folder(place: &Place, root: &Root, folder: &Path, withheld: &[PathBuf]) 
     };
     let (history, ignores) = std::thread::scope(|scope| {
         let history = scope.spawn(take_history);
-        let ignores =
-            Copier::new(folder, around.as_ref(), withheld, root).and_then(|copier| copier.copy(cancel));
+        let ignores = Copier::new(folder, &from, around.as_ref(), withheld, root)
+            .and_then(|copier| copier.copy(cancel));
         (history.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), ignores)
     });
     let (history, ignores) = (history?, ignores?);
