@@ -20,6 +20,8 @@ mod manifest;
 mod restore;
 mod rules;
 mod save;
+mod stream;
+mod unpack;
 
 use std::path::PathBuf;
 

@@ -2,6 +2,7 @@
 
 use std::io::{self, Read, Write};
 
+use rustix::fs::{Timespec, Timestamps};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
@@ -26,6 +27,13 @@ pub(crate) struct Item {
     /// Seconds and nanoseconds.
     pub(crate) modified: (i64, i64),
     pub(crate) kind: Kind,
+}
+
+impl Item {
+    pub(crate) fn times(&self) -> Timestamps {
+        let time = Timespec { tv_sec: self.modified.0, tv_nsec: self.modified.1 };
+        Timestamps { last_access: time, last_modification: time }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

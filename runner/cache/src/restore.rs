@@ -1,18 +1,17 @@
-//! Unpacking an entry. Only what its manifest lists is made, nothing is replaced, and a failure leaves nothing.
+//! Restoring an entry. Only what its manifest lists is made, nothing is replaced, and a failure leaves nothing.
 
 use std::collections::HashSet;
-use std::fs::{self, File, Permissions};
-use std::io::{self, BufReader, Read};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
+use std::fs::{self, Permissions};
+use std::io::{self, Read};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
+use rustix::fs::{AtFlags, CWD};
 
-use crate::manifest::{self, Item, Kind, MAX_MANIFEST_BYTES, Manifest, copy_hashing};
-use crate::{Error, Roots, VERSION, rules};
-
-/// A member's header, its padding and a long name take no more than this.
-const OVERHEAD_BYTES: u64 = 8 << 10;
+use crate::manifest::{Item, Kind};
+use crate::stream::read_members;
+use crate::unpack::Unpacker;
+use crate::{Error, Roots, rules};
 
 /// Returns how many items were made. `progress` hears how many of how many are done.
 pub fn restore(
@@ -21,94 +20,31 @@ pub fn restore(
     entry: impl Read,
     progress: impl Fn(usize, usize),
 ) -> Result<usize, Error> {
-    let mut made = Vec::new();
-    unpack(roots, key, entry, &mut made, progress).or_else(|error| {
-        // What a folder holds was made after it, so the reverse order empties it first.
-        made.iter()
-            .filter(|path| path.symlink_metadata().is_ok_and(|about| about.is_dir()))
-            .try_for_each(|folder| set_mode(folder, 0o700))
-            .map_err(Error::Leftovers)?;
-        made.iter()
-            .rev()
-            .try_for_each(|path| fs::remove_file(path).or_else(|_| fs::remove_dir(path)))
+    let (mut items, mut made) = (Vec::new(), Vec::new());
+    let restored = read_members(entry, |members| {
+        items = members.manifest(key)?;
+        rules::check(&items, roots)?;
+        check_places(&items, roots)?;
+        let unpacker = Unpacker::new(roots, &items);
+        let unpacked = unpacker.unpack(members, progress);
+        made = unpacker.into_made();
+        unpacked
+    });
+    // Last, and from the inside out: a folder may be read-only, and making things in it moves its time.
+    let finished = restored.and_then(|()| items.iter().rev().try_for_each(|item| finish(item, roots)));
+    finished.map(|()| items.len()).or_else(|error| {
+        let made = items.iter().zip(made).filter(|(_, is_made)| *is_made);
+        undo(&made.filter_map(|(item, _)| roots.real(&item.path).ok()).collect::<Vec<_>>())
             .map_err(Error::Leftovers)?;
         Err(error)
     })
 }
 
-fn unpack(
-    roots: &Roots,
-    key: &str,
-    entry: impl Read,
-    made: &mut Vec<PathBuf>,
-    progress: impl Fn(usize, usize),
-) -> Result<usize, Error> {
-    // The tar reader holds a long name in memory, so it is given only as much as each member should take.
-    let allowance = std::cell::Cell::new(MAX_MANIFEST_BYTES);
-    let mut stream = Rationed {
-        inner: BufReader::with_capacity(256 << 10, zstd::Decoder::new(entry)?),
-        allowance: &allowance,
-    };
-    let mut archive = tar::Archive::new(&mut stream);
-    let mut members = archive.entries().map_err(damaged)?;
-    let items = read_manifest(members.next(), key)?;
-    rules::check(&items, roots)?;
-    check_places(&items, roots)?;
-
-    let mut buffer = vec![0; 128 << 10];
-    for (done, item) in items.iter().enumerate() {
-        let real = roots.real(&item.path)?;
-        match &item.kind {
-            Kind::Touched => continue,
-            Kind::Folder => fs::create_dir(&real)?,
-            Kind::Link { target } => symlink(target, &real)?,
-            Kind::Tool { name, target } => symlink(tool_path(roots, name, target), &real)?,
-            Kind::HardLink { to } => fs::hard_link(roots.real(to)?, &real)?,
-            Kind::File { size, sha256 } => {
-                allowance.set(size.saturating_add(OVERHEAD_BYTES));
-                let member = members.next().ok_or_else(|| damaged("it ends too soon"))?.map_err(damaged)?;
-                let header = member.header();
-                if !header.entry_type().is_file()
-                    || *member.path_bytes() != item.path.as_bytes()[1..]
-                    || header.mode().ok() != Some(item.mode)
-                    || member.size() != *size
-                {
-                    return Err(damaged(format!("a member is not as its manifest lists {}", item.path)));
-                }
-                let file = File::options().write(true).create_new(true).mode(0o600).open(&real)?;
-                made.push(real.clone());
-                if copy_hashing(member, file, &mut buffer).map_err(damaged)? != (*size, sha256.clone()) {
-                    return Err(damaged(format!("{} does not match its hash", item.path)));
-                }
-            }
-        }
-        made.extend((!matches!(item.kind, Kind::File { .. })).then_some(real));
-        rules::check_content(item, roots)?;
-        progress(done + 1, items.len());
-    }
-    allowance.set(4 * OVERHEAD_BYTES);
-    if members.next().is_some() {
-        return Err(damaged("it holds a member that its manifest does not list"));
-    }
-    // To the very end, which has zstd check its sum.
-    io::copy(&mut stream, &mut io::sink()).map_err(damaged)?;
-    // Last, and from the inside out: a folder may be read-only, and making things in it moves its time.
-    items.iter().rev().try_for_each(|item| finish(item, roots))?;
-    Ok(items.len())
-}
-
-fn read_manifest(member: Option<io::Result<tar::Entry<impl Read>>>, key: &str) -> Result<Vec<Item>, Error> {
-    let member = member
-        .transpose()
-        .map_err(damaged)?
-        .filter(|member| *member.path_bytes() == *manifest::NAME.as_bytes());
-    let manifest: Manifest =
-        serde_json::from_reader(BufReader::new(member.ok_or_else(|| damaged("it has no manifest"))?))
-            .map_err(damaged)?;
-    if manifest.version != VERSION || manifest.key != key {
-        return Err(damaged("it was made for another key, or by another version"));
-    }
-    Ok(manifest.items)
+fn undo(made: &[PathBuf]) -> io::Result<()> {
+    let mut folders = made.iter().filter(|path| path.symlink_metadata().is_ok_and(|about| about.is_dir()));
+    folders.try_for_each(|folder| set_mode(folder, 0o700))?;
+    // What a folder holds is listed after it, so the reverse order empties it first.
+    made.iter().rev().try_for_each(|path| fs::remove_file(path).or_else(|_| fs::remove_dir(path)))
 }
 
 /// Each item must go into a real folder, so that no link is written through, and where nothing is yet.
@@ -144,52 +80,23 @@ fn check_places(items: &[Item], roots: &Roots) -> Result<(), Error> {
     Ok(())
 }
 
-/// The link as it was written if that still leads to the tool, and else the tool's own path.
-fn tool_path(roots: &Roots, name: &str, target: &str) -> PathBuf {
-    let mut paths = roots.tools.iter().filter(|(tool, _)| tool == name).map(|(_, path)| path);
-    let now = Path::new(target)
-        .canonicalize()
-        .ok()
-        .filter(|_| target.starts_with('/') && !target.starts_with("/proc"));
-    if paths.clone().any(|path| Some(path) == now.as_ref()) {
-        target.into()
-    } else {
-        paths.next().cloned().unwrap_or_default()
-    }
-}
-
+/// Gives an item its owner, mode and time, unless it is a regular file, which has them.
 fn finish(item: &Item, roots: &Roots) -> Result<(), Error> {
+    if matches!(item.kind, Kind::File { .. } | Kind::HardLink { .. }) {
+        return Ok(());
+    }
     let real = roots.real(&item.path)?;
     if let Some((user, group)) = roots.owner {
         rustix::fs::chownat(CWD, &real, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW)
             .map_err(io::Error::from)?;
     }
-    if matches!(item.kind, Kind::File { .. } | Kind::Folder) {
+    if matches!(item.kind, Kind::Folder) {
         set_mode(&real, item.mode)?;
     }
-    let time = Timespec { tv_sec: item.modified.0, tv_nsec: item.modified.1 };
-    let times = Timestamps { last_access: time, last_modification: time };
-    Ok(rustix::fs::utimensat(CWD, &real, &times, AtFlags::SYMLINK_NOFOLLOW).map_err(io::Error::from)?)
+    Ok(rustix::fs::utimensat(CWD, &real, &item.times(), AtFlags::SYMLINK_NOFOLLOW)
+        .map_err(io::Error::from)?)
 }
 
 fn set_mode(path: &Path, mode: u32) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(mode))
-}
-
-fn damaged(why: impl ToString) -> Error {
-    Error::Damaged(why.to_string())
-}
-
-struct Rationed<'a, R> {
-    inner: R,
-    allowance: &'a std::cell::Cell<u64>,
-}
-
-impl<R: Read> Read for Rationed<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.inner.read(buffer)?;
-        let left = self.allowance.get().checked_sub(length as u64);
-        self.allowance.set(left.ok_or_else(|| io::Error::other("it unpacks past its stated size"))?);
-        Ok(length)
-    }
 }

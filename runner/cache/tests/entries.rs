@@ -143,6 +143,24 @@ fn a_tampered_entry_is_refused_and_leaves_nothing() {
     assert!(restore(&place.1, "k", &tampered(&entry, |_, _| {})[..], |_, _| {}).is_ok());
 }
 
+#[test]
+fn many_files_small_and_large_are_restored_and_one_bad_one_undoes_them_all() {
+    let (source, fresh) = (Place::new(), Place::new());
+    let setup = "for n in $(seq 12); do mkdir w/$n; seq 50 | split -l 1 - w/$n/; seq ${n}0000 | xargs printf %020d > w/$n/large; done
+        chmod 644 w/[0-9]*/*; ln w/1/aa h/twin";
+    let entry = source.entry(|| drop(source.sh(setup))).unwrap();
+    let bad = tampered(&entry, |_, members| members[300].1[0] ^= 1);
+    assert!(
+        restore(&fresh.1, "k", &bad[..], |_, _| {})
+            .unwrap_err()
+            .to_string()
+            .contains("does not match its hash")
+    );
+    assert_eq!(fresh.sh("find w h | sort | xargs"), "h w w/out w/tracked\n");
+    restore(&fresh.1, "k", &entry[..], |_, _| {}).unwrap();
+    assert_eq!(fresh.listing(), source.listing());
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 

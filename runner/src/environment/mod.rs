@@ -67,7 +67,21 @@ impl Environment {
             return Ok(environment);
         }
 
-        let (versions, revision) = revision(catalog, &toolchains, spec).await;
+        let is_default = spec.setup.is_none();
+        let used = if is_default {
+            steps.iter().map(|(toolchain, _)| *toolchain).collect()
+        } else {
+            toolchains.clone()
+        };
+        // Each of these waits on other programs, some of which are slow to start.
+        let for_setup = async {
+            if command.is_empty() {
+                None
+            } else {
+                Some(tokio::join!(reach(&used, spec), locate(catalog, &toolchains)))
+            }
+        };
+        let (for_setup, (versions, revision)) = tokio::join!(for_setup, revision(catalog, &toolchains, spec));
         let name = &environment.name;
         if let Some(pinned) = spec.revision.as_ref().filter(|pinned| **pinned != revision) {
             return Err(format!(
@@ -75,10 +89,8 @@ impl Environment {
             ));
         }
         environment.revision = Some(revision);
-        if command.is_empty() {
-            return Ok(environment);
-        }
-        let is_default = spec.setup.is_none();
+        let Some((reach, tools)) = for_setup else { return Ok(environment) };
+
         let is_needed = |tool: &String| match is_default {
             true => steps.iter().any(|(_, step)| step.needs.contains(tool)),
             false => {
@@ -91,20 +103,14 @@ impl Environment {
                 "the setup of the {name} environment needs `{tool}`, which is not on PATH or does not run; install it, or pass --no-setup"
             ));
         }
-        let used = if is_default {
-            steps.iter().map(|(toolchain, _)| *toolchain).collect()
-        } else {
-            toolchains.clone()
-        };
-        let (hosts, access) = reach(&used, spec).await?;
+        let (hosts, access) = reach?;
         let lockfiles = toolchains
             .iter()
             .flat_map(|toolchain| &toolchain.lockfiles)
             .chain(&spec.lockfiles)
             .cloned()
             .collect();
-        environment.setup =
-            Ok(Setup { command, hosts, access, lockfiles, tools: locate(catalog, versions.keys()).await });
+        environment.setup = Ok(Setup { command, hosts, access, lockfiles, tools });
         Ok(environment)
     }
 }
@@ -115,10 +121,10 @@ pub(crate) async fn revision(
     toolchains: &[&Toolchain],
     spec: &spec::Environment,
 ) -> (BTreeMap<String, Option<String>>, String) {
-    let names: BTreeSet<_> = toolchains.iter().flat_map(|toolchain| &toolchain.tools).collect();
     let mut probes = tokio::task::JoinSet::new();
-    for (name, tool) in
-        names.into_iter().filter_map(|name| Some((name.clone(), catalog.tools.get(name)?.clone())))
+    for (name, tool) in tools_of(toolchains)
+        .into_iter()
+        .filter_map(|name| Some((name.clone(), catalog.tools.get(name)?.clone())))
     {
         // The first line with a digit: later ones describe the machine, which is no part of the tool.
         probes.spawn(async move {
@@ -136,6 +142,10 @@ pub(crate) async fn revision(
     (versions, jern_evidence::sha256(definition.to_string())[..16].to_owned())
 }
 
+fn tools_of<'a>(toolchains: &[&'a Toolchain]) -> BTreeSet<&'a String> {
+    toolchains.iter().flat_map(|toolchain| &toolchain.tools).collect()
+}
+
 async fn reach(
     toolchains: &[&Toolchain],
     spec: &spec::Environment,
@@ -150,8 +160,9 @@ async fn reach(
     let hosts: Result<Vec<_>, _> = listed.into_iter().map(HostPattern::try_from).collect();
     let (mut hosts, mut all) =
         (hosts.map_err(|fault| format!("environment.setup_hosts: {fault}"))?, Vec::new());
-    for registry in toolchains.iter().filter_map(|toolchain| toolchain.registry) {
-        let access = registry.access().await;
+    let registries = toolchains.iter().filter_map(|toolchain| toolchain.registry);
+    let asked = registries.map(async |registry| (registry, registry.access().await));
+    for (registry, access) in futures_util::future::join_all(asked).await {
         match access.as_ref().map(Access::hosts) {
             _ if spec.setup_hosts.is_some() => {}
             Some(Ok(found)) => hosts.extend(found),
@@ -170,9 +181,9 @@ async fn reach(
 }
 
 /// Every copy of each tool on `PATH`, since a command may name any of them. The one that runs comes first.
-async fn locate(catalog: &Catalog, names: impl Iterator<Item = &String>) -> Vec<(String, PathBuf)> {
+async fn locate(catalog: &Catalog, toolchains: &[&Toolchain]) -> Vec<(String, PathBuf)> {
     let (folders, mut found) = (std::env::var_os("PATH").unwrap_or_default(), Vec::new());
-    for name in names {
+    for name in tools_of(toolchains) {
         let mut paths: Vec<_> = std::env::split_paths(&folders)
             .map(|folder| folder.join(name))
             .filter(|path| is_program(path))

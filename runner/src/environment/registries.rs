@@ -7,14 +7,25 @@ use serde_json::Value;
 use super::ask;
 use crate::variables::Variables;
 
-/// Where Python has no pip of its own, a virtual environment's comes from one of these wheels.
+/// Where Python has no pip of its own, a virtual environment's comes from one of these wheels. Only pip's
+/// settings are loaded, since its commands take twice as long to import.
 const ASK_PIP: &str = r#"
 import ensurepip, glob, json, os, sys
 sys.path += glob.glob(os.path.dirname(ensurepip.__file__) + "/_bundled/pip*.whl") + glob.glob("/usr/share/python-wheels/pip*.whl")
-from pip._internal.commands import create_command
+from pip._internal.configuration import Configuration, ConfigurationError
 from pip._internal.models.index import PyPI
-options = create_command("install").parse_args([])[0]
-print(json.dumps([options.index_url, options.extra_index_urls, options.trusted_hosts, PyPI.file_storage_domain]))
+settings = Configuration(isolated=False)
+settings.load()
+def setting(name):
+    for section in (":env:", "install", "global"):
+        try:
+            if value := settings.get_value(f"{section}.{name}"):
+                return value
+        except ConfigurationError:
+            pass
+    return ""
+index = setting("index-url") or PyPI.simple_url
+print(json.dumps([index, setting("extra-index-url").split(), setting("trusted-host").split(), PyPI.file_storage_domain]))
 "#;
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
