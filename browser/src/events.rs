@@ -43,6 +43,8 @@ pub(crate) struct Page {
     pub(crate) status: u64,
     pub(crate) is_from_proxy: bool,
     pub(crate) failure: Option<String>,
+    /// The id of the object that has our functions, once this document has been given them.
+    pub(crate) helpers: Option<String>,
     /// Why the page can no longer be used.
     pub(crate) lost: Option<String>,
     /// The address of each request in flight.
@@ -218,7 +220,7 @@ impl State {
                 }
                 let is_error_page = frame["unreachableUrl"].is_string();
                 page.url = text(if is_error_page { &frame["unreachableUrl"] } else { &frame["url"] });
-                page.title = None;
+                (page.title, page.helpers) = (None, None);
                 page.failure = is_error_page
                     .then(|| page.failure.take().unwrap_or_else(|| "net::ERR_FAILED".to_owned()));
                 page.awaited.clear();

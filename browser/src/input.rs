@@ -67,8 +67,9 @@ impl Session {
     pub(crate) async fn type_text(&self, selector: &str, text: &str, submit: bool) -> Reply {
         self.begin_action();
         // A list or a date field takes no keystrokes that would mean the same in every locale.
-        if self.helper("fill", json!([selector, text])).await? != true {
-            self.click_at(&self.helper("aim", json!([selector])).await?).await?;
+        let point = self.helper("fill", json!([selector, text])).await?;
+        if point != true {
+            self.click_at(&point).await?;
             if self.helper("selectAll", json!([selector])).await? == true {
                 self.dispatch("Input.dispatchKeyEvent", BACKSPACE.events()).await?;
             }

@@ -20,17 +20,7 @@ pub(crate) fn web_address(text: &str) -> Reply<Url> {
 
 impl Session {
     pub(crate) async fn open(&self, url: &Url) -> Reply {
-        let is_lost = self.state().page.lost.is_some();
-        let is_blank = self.state().page.url.is_empty();
-        if is_lost {
-            self.replace_page().await?;
-        } else if !is_blank && !self.is_responsive().await {
-            self.kill_page().await;
-            self.replace_page().await?;
-            self.state().note("the page before did not answer, and was closed".to_owned());
-        }
-        // A navigation that overtakes a new page's set-up loses its events, and can crash the renderer.
-        self.call("Runtime.evaluate", json!({"expression": "0"})).await?;
+        self.make_ready().await?;
         self.begin_action();
         let began = self.state().page.phase_began;
         let answer = self.call("Page.navigate", json!({"url": url.as_str()})).await?;
@@ -53,6 +43,24 @@ impl Session {
         }
         self.settle().await?;
         self.read_back().await
+    }
+
+    /// Leaves a page that answers, and that has been set up.
+    async fn make_ready(&self) -> Reply<()> {
+        let is_lost = self.state().page.lost.is_some();
+        let is_blank = self.state().page.url.is_empty();
+        if is_lost {
+            self.replace_page().await?;
+        } else if !is_blank {
+            if self.is_responsive().await {
+                return Ok(());
+            }
+            self.kill_page().await;
+            self.replace_page().await?;
+            self.state().note("the page before did not answer, and was closed".to_owned());
+        }
+        // A navigation that overtakes a new page's set-up loses its events, and can crash the renderer.
+        self.call("Runtime.evaluate", json!({"expression": "0"})).await.map(drop)
     }
 }
 

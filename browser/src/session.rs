@@ -110,18 +110,31 @@ impl Session {
     /// Calls a function of the `page` folder in an isolated world, where the page's scripts cannot
     /// have replaced anything. A helper refuses by returning `{refusal}`.
     pub(crate) async fn helper(&self, name: &str, arguments: Value) -> Reply<Value> {
+        let call = async |helpers: String| {
+            let function = format!("function () {{ return this.{name}(...{arguments}); }}");
+            let call = json!({"objectId": helpers, "functionDeclaration": function, "returnByValue": true, "awaitPromise": true});
+            result_of(self.call("Runtime.callFunctionOn", call).await?, "/result/value")
+        };
+        let known = self.state().page.helpers.clone();
+        let value = match async { call(known.ok_or(GONE[0])?).await }.await {
+            Err(error) if GONE.iter().any(|sign| error.contains(sign)) => {
+                call(self.load_helpers().await?).await?
+            }
+            value => value?,
+        };
+        value["refusal"].as_str().map(str::to_owned).map_or(Ok(value), Err)
+    }
+
+    /// Returns their object's id, which unlike a context's cannot come to mean something of another document's.
+    async fn load_helpers(&self) -> Reply<String> {
         let frame = self.state().page.target.clone();
         let world =
             self.call("Page.createIsolatedWorld", json!({"frameId": frame, "worldName": "jern"})).await?;
         let context = world["executionContextId"].as_i64().ok_or(NAVIGATED)?;
-        let expression = format!("{HELPERS}.{name}(...{arguments})");
-        let call = json!({"expression": expression, "contextId": context, "returnByValue": true, "awaitPromise": true});
-        let mut answer = self.call("Runtime.evaluate", call).await?;
-        if let Some(details) = answer.get("exceptionDetails") {
-            return Err(format!("the page could not be examined: {}", exception(details)));
-        }
-        let value = answer.pointer_mut("/result/value").ok_or(NAVIGATED)?.take();
-        value["refusal"].as_str().map(str::to_owned).map_or(Ok(value), Err)
+        let answer =
+            self.call("Runtime.evaluate", json!({"expression": HELPERS, "contextId": context})).await?;
+        let id = result_of(answer, "/result/objectId")?.as_str().ok_or(NAVIGATED)?.to_owned();
+        Ok(self.state().page.helpers.insert(id).clone())
     }
 
     /// Whether the page's scripts leave it any time to answer. A load that hangs is stopped first.
@@ -156,17 +169,20 @@ impl Drop for Session {
 
 const NAVIGATED: &str = "the page navigated meanwhile";
 
+/// What a call says that was not made, because its document had been replaced.
+const GONE: [&str; 2] = ["Cannot find context", "Could not find object"];
+
+fn result_of(mut answer: Value, part: &str) -> Reply<Value> {
+    if let Some(details) = answer.get("exceptionDetails") {
+        return Err(format!("the page could not be examined: {}", exception(details)));
+    }
+    Ok(answer.pointer_mut(part).ok_or(NAVIGATED)?.take())
+}
+
 /// Whether a command failed only because its document was replaced.
 pub(crate) fn is_overtaken(error: &str) -> bool {
-    [
-        NAVIGATED,
-        "Cannot find context",
-        "context was destroyed",
-        "target navigated",
-        "No frame",
-        "Not attached",
-        "was collected",
-    ]
-    .iter()
-    .any(|sign| error.contains(sign))
+    [NAVIGATED, "context was destroyed", "target navigated", "No frame", "Not attached", "was collected"]
+        .iter()
+        .chain(&GONE)
+        .any(|sign| error.contains(sign))
 }

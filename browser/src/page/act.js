@@ -112,7 +112,7 @@ function findField(selector) {
 }
 
 /**
- * Sets a list or a picker, and returns true. Returns false for a field that is to be typed into.
+ * Sets a list or a picker, and returns true. For a field that is to be typed into, returns where to click it.
  * @param {string} selector @param {string} text
  */
 function fill(selector, text) {
@@ -133,7 +133,7 @@ function fill(selector, text) {
       return { refusal: `${selector} is a ${field.type} field, and needs the ISO form, as in 2030-01-31, 13:45 or 2030-01-31T13:45` };
     }
   } else {
-    return Element$.matches(field, TAKES_TEXT) || field.isContentEditable === true ? false : { refusal: `${selector} takes no text; use browser_click` };
+    return Element$.matches(field, TAKES_TEXT) || field.isContentEditable === true ? aim(selector) : { refusal: `${selector} takes no text; use browser_click` };
   }
   field.focus();
   for (const kind of ["input", "change"]) field.dispatchEvent(new Event(kind, { bubbles: true, composed: true }));

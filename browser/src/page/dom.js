@@ -8,13 +8,13 @@
  * @returns {Record<string, (...args: any[]) => any>} each takes the node first
  */
 function unshadowed(prototype) {
-  /** @type {Record<string, (...args: any[]) => any>} */
-  const members = {};
-  for (const [name, member] of Object.entries(Object.getOwnPropertyDescriptors(prototype))) {
-    const implementation = member.get ?? member.value;
-    members[name] = (node, ...args) => implementation.apply(node, args);
-  }
-  return members;
+  /** Each is made at its first use, since making them all takes milliseconds in every document. */
+  const make = (/** @type {object} */ _, /** @type {string} */ name, /** @type {object} */ members) => {
+    const member = Object.getOwnPropertyDescriptor(prototype, name);
+    const value = Function.prototype.call.bind(member?.get ?? member?.value);
+    return Object.defineProperty(members, name, { value }) && value;
+  };
+  return Object.create(new Proxy({}, { get: make }));
 }
 
 const Node$ = unshadowed(Node.prototype);

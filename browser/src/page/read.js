@@ -2,11 +2,11 @@
 /* global Node$, Element$, isFrame, isVisible, shownChildren, brief, selectorFor */
 /* exported read */
 
-const ROLES = "button link checkbox radio switch tab menuitem menuitemcheckbox menuitemradio option combobox textbox searchbox slider treeitem";
+const ROLES = "button link checkbox radio switch tab menuitem menuitemcheckbox menuitemradio option combobox textbox searchbox slider treeitem".split(" ");
 const INTERACTIVE = [
   "a[href], button, input, select, textarea, summary, [onclick], [tabindex]:not([tabindex^='-'])",
   "[contenteditable]:not([contenteditable=false])",
-  ...ROLES.split(" ").map((role) => `[role=${role}]`),
+  ...ROLES.map((role) => `[role=${role}]`),
 ].join(", ");
 /** Their children are not drawn as text. */
 const OPAQUE = "select, textarea, canvas, video, audio, object, noscript, script, style, title, desc, defs, metadata";
@@ -24,7 +24,7 @@ const TEXT_TYPES = ["text", "search", "email", "url", "tel", "number", "password
 function roleOf(element) {
   const tag = Element$.localName(element);
   const stated = Element$.getAttribute(element, "role");
-  if (ROLES.split(" ").includes(stated)) return stated;
+  if (ROLES.includes(stated)) return stated;
   if (tag === "input") return TEXT_TYPES.includes(element.type) ? "textbox" : (ROLE_OF_TYPE[element.type] ?? element.type);
   return Object.hasOwn(ROLE_OF_TAG, tag) ? ROLE_OF_TAG[tag] : element.isContentEditable === true ? "textbox" : "clickable";
 }
@@ -168,7 +168,7 @@ function read(maxElements, maxCharacters) {
         else if (Node$.nodeType(child) === Node.ELEMENT_NODE) visit(child, style, depth + 1);
       }
     }
-        if (around) separate(around);
+    if (around) separate(around);
     if (element === modal) isInModal = false;
   }
 

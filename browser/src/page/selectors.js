@@ -23,6 +23,7 @@ function escaped(text, isPlain) {
 
 /** @param {string} text */
 function identifier(text) {
+  if (/^[a-z_][\w-]*$/i.test(text)) return text;
   return escaped(text, (character, index) => (index === 0 ? /[a-z_]/i : /[\w-]/).test(character));
 }
 
@@ -54,10 +55,13 @@ function keyOf(element) {
 /** @param {Element} element */
 function stepTo(element) {
   const tag = Element$.localName(element);
-  const siblings = [...Node$.childNodes(Node$.parentNode(element))].filter((node) => Node$.nodeType(node) === Node.ELEMENT_NODE);
-  const alike = siblings.filter((sibling) => Element$.localName(sibling) === tag);
-  if (!Element$.matches(element, identifier(tag))) return `:nth-child(${siblings.indexOf(element) + 1})`;
-  return identifier(tag) + (alike.length > 1 ? `:nth-of-type(${alike.indexOf(element) + 1})` : "");
+  const isNamed = Element$.matches(element, identifier(tag));
+  if (isNamed && Element$.matches(element, ":only-of-type")) return identifier(tag);
+  let place = 0;
+  for (let sibling = element; sibling; sibling = Element$.previousElementSibling(sibling)) {
+    if (!isNamed || Element$.localName(sibling) === tag) place += 1;
+  }
+  return isNamed ? `${identifier(tag)}:nth-of-type(${place})` : `:nth-child(${place})`;
 }
 
 /**
