@@ -164,3 +164,12 @@ fn output_that_was_streamed_and_never_reported_still_counts_towards_the_cap() {
     assert_has(run.reason(), &["token cap"]);
     assert_eq!((world.model_log().len(), &run.receipt["model"]["incomplete"]), (1, &json!(1)));
 }
+
+#[test]
+fn a_connection_to_the_provider_is_used_again_until_the_provider_closes_it() {
+    let world = World::new();
+    let script = "for act in keep keep keep-then-close; do ask messages '' -H \"X-Act: $act\"; sleep 0.2; done; ask messages ''";
+    assert_eq!(asking(&world, json!({}), script).ok().log().matches(" 200\n").count(), 4);
+    let ports: Vec<_> = world.model_log().iter().map(|call| call["port"].clone()).collect();
+    assert_eq!(ports.iter().map(|port| *port == ports[0]).collect::<Vec<_>>(), [true, true, true, false]);
+}

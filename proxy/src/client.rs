@@ -112,6 +112,11 @@ impl Connection {
         self.sender.ready().await.is_ok()
     }
 
+    /// Whether another request can be sent now.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.sender.is_ready()
+    }
+
     /// Sends a request to this connection's origin, whatever origin its URI names.
     pub(crate) async fn send(
         &mut self,
@@ -140,19 +145,17 @@ impl Connection {
 impl Connector {
     /// Sends one request of the runner's own, to an absolute URI that the operator supplied.
     pub async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, ConnectError> {
-        let uri = request.uri();
-        let (scheme, host) = uri
-            .scheme_str()
-            .and_then(Scheme::parse)
-            .zip(uri.host())
-            .ok_or_else(|| ConnectError::Failed(format!("{uri} is not an http or https URL")))?;
-        let target = Target {
-            host: host.to_owned(),
-            port: uri.port_u16().unwrap_or(scheme.port()),
-            chosen_by: ChosenBy::Operator,
-        };
+        let (scheme, target) = operators_target(request.uri())?;
         Connection::open(self, scheme, target, Arc::default()).await?.send(request).await
     }
+}
+
+pub(crate) fn operators_target(uri: &Uri) -> Result<(Scheme, Target), ConnectError> {
+    let parts = uri.scheme_str().and_then(Scheme::parse).zip(uri.host());
+    let (scheme, host) =
+        parts.ok_or_else(|| ConnectError::Failed(format!("{uri} is not an http or https URL")))?;
+    let port = uri.port_u16().unwrap_or(scheme.port());
+    Ok((scheme, Target { host: host.to_owned(), port, chosen_by: ChosenBy::Operator }))
 }
 
 async fn handshake(

@@ -15,21 +15,23 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Uri, Version};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use jern_policy::{Denial, Host};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
+use tokio::time::timeout;
 
 use crate::client::{Connection, Scheme};
 use crate::connector::Target;
 use crate::ledger::{Contact, printable};
 use crate::meter::Meter;
 use crate::proxy::{HANDSHAKE_TIME, Rejection};
-use crate::tunnel::Client;
-use crate::{Body, BoxError, Proxy, Via, full};
+use crate::tunnel::{Client, Rewound, read_some};
+use crate::{Body, BoxError, Proxy, Via, full, plain};
 
 /// How long a connection is kept between requests.
 const IDLE_TIME: Duration = Duration::from_secs(300);
 const MAX_HEAD_BYTES: usize = 64 << 10;
+const TUNNEL_IS_OPEN: &str = "HTTP/1.1 200 OK\r\n\r\n";
 const HOP_BY_HOP: [&str; 8] = [
     "connection",
     "proxy-connection",
@@ -66,19 +68,44 @@ enum Sequel {
 }
 
 impl Proxy {
-    pub(crate) async fn serve_http(self: Arc<Self>, client: TcpStream, entrance: Entrance) {
-        let Some(Sequel::Tunnel { client, origin, target }) =
-            Box::pin(self.clone().converse(client, entrance, None)).await
-        else {
+    /// Serves a client that knows that this is a proxy.
+    pub(crate) async fn serve_http(self: Arc<Self>, stream: TcpStream) {
+        let mut client = Client { stream, read: Vec::new() };
+        let Ok(Ok(())) = timeout(HANDSHAKE_TIME, read_some(&client.stream, &mut client.read)).await else {
             return;
         };
-        let Some(parts) = client.await.ok().and_then(|client| client.downcast::<TokioIo<TcpStream>>().ok())
-        else {
-            return;
+        let tunnel = match plain::connect(&client.read) {
+            Some((length, (host, port))) => {
+                client.read = client.read.split_off(length);
+                self.open_tunnel(client, &host, port).await
+            }
+            None => Box::pin(self.clone().converse_until_tunnel(client)).await,
         };
-        let client = Client { read: parts.read_buf.to_vec(), stream: parts.io.into_inner() };
-        drop(parts.read_buf);
-        self.carry(client, origin, target).await;
+        if let Some((client, origin, target)) = tunnel {
+            self.carry(client, origin, target).await;
+        }
+    }
+
+    async fn open_tunnel(
+        &self,
+        mut client: Client,
+        host: &str,
+        port: u16,
+    ) -> Option<(Client, TcpStream, Target)> {
+        let dialled = self.dial_tunnel(host, port).await;
+        let answer = dialled.as_ref().map_or_else(Rejection::as_last_response, |_| TUNNEL_IS_OPEN.to_owned());
+        client.stream.write_all(answer.as_bytes()).await.ok()?;
+        dialled.ok().map(|(origin, target)| (client, origin, target))
+    }
+
+    async fn converse_until_tunnel(self: Arc<Self>, client: Client) -> Option<(Client, TcpStream, Target)> {
+        let Sequel::Tunnel { client, origin, target } =
+            self.converse(client.rewound(), Entrance::Proxy, None).await?
+        else {
+            return None;
+        };
+        let parts = client.await.ok()?.downcast::<TokioIo<Rewound>>().ok()?;
+        Some((Client::resumed(&parts.read_buf, parts.io.into_inner())?, origin, target))
     }
 
     /// Serves a client that cannot ask for a tunnel.

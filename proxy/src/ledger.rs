@@ -3,10 +3,11 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use jern_policy::Denial;
 
+use crate::lock;
 use crate::meter::{Budget, Meter};
 
 /// Refusals, and failures, each keep this many names apart.
@@ -118,14 +119,7 @@ impl Ledger {
 
     /// The first few hosts that were refused.
     pub(crate) fn refused_hosts(&self) -> Vec<String> {
-        self.refusals
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .unreported
-            .keys()
-            .take(8)
-            .cloned()
-            .collect()
+        lock(&self.refusals).unreported.keys().take(8).cloned().collect()
     }
 
     /// Reports the sums.
@@ -147,7 +141,7 @@ impl Ledger {
 impl Tally {
     /// Counts one. Returns the name to report it under now, unless it is left for the sum.
     fn count(tally: &Mutex<Self>, host: &str) -> Option<String> {
-        let mut tally = tally.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tally = lock(tally);
         let host = printable(host);
         let is_new = !tally.unreported.contains_key(&host);
         let is_apart = !is_new || tally.unreported.len() < MAX_NAMES;
@@ -159,7 +153,7 @@ impl Tally {
     }
 
     fn drain(tally: &Mutex<Self>) -> impl Iterator<Item = (String, u64)> {
-        let mut tally = tally.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tally = lock(tally);
         let unreported: Vec<_> =
             tally.unreported.iter_mut().map(|(host, count)| (host.clone(), std::mem::take(count))).collect();
         unreported.into_iter().filter(|(_, count)| *count > 0)

@@ -26,6 +26,8 @@ mod greeting;
 mod ledger;
 mod meter;
 mod page;
+mod plain;
+mod pool;
 mod proxy;
 mod reach;
 mod relay;
@@ -34,8 +36,14 @@ mod tunnel;
 pub use client::{Body, BoxError, full};
 pub use connector::{ConnectError, Connector, Upstream};
 pub use ledger::{Event, Via};
+pub use pool::Pool;
 pub use proxy::Proxy;
 pub use reach::Reach;
+
+/// A lock's data is as good after another thread's panic as before it.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::connector::Target;
-use crate::forward::Entrance;
+
 use crate::ledger::{Ledger, printable};
 use crate::meter::Meter;
 use crate::{Body, ConnectError, Connector, Event, Reach, Via, full};
@@ -26,6 +26,9 @@ const SPARE_DESCRIPTORS: u64 = 256;
 /// How long a client may take over a request's head, or a TLS greeting.
 pub(crate) const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
+/// RFC 9209. It tells a client that the answer is ours, not the origin's.
+const PROXY_STATUS: &str = "jern-runner";
 const BUSY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 26\r\nConnection: close\r\n\r\ntoo many open connections\n";
 
 pub struct Proxy {
@@ -67,7 +70,7 @@ impl Proxy {
 
     /// Serves clients that know that this is a proxy.
     pub fn serve(self: &Arc<Self>, listener: TcpListener) {
-        self.accept(listener, |proxy, client| proxy.serve_http(client, Entrance::Proxy));
+        self.accept(listener, Self::serve_http);
     }
 
     /// Carries each connection to `authority`, a sidecar of the operator's. That is not egress.
@@ -187,12 +190,20 @@ impl Rejection {
         Self { status: StatusCode::BAD_REQUEST, message: message.to_owned() }
     }
 
+    /// For a connection that hyper does not serve, and that then closes.
+    pub(crate) fn as_last_response(&self) -> String {
+        let (status, body) = (self.status, format!("{}\n", self.message));
+        let headers =
+            format!("Content-Type: {PLAIN_TEXT}\r\nProxy-Status: {PROXY_STATUS}\r\nConnection: close");
+        format!("HTTP/1.1 {status}\r\n{headers}\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+    }
+
     pub(crate) fn into_response(self) -> Response<Body> {
         let mut response = Response::new(full(format!("{}\n", self.message)));
         *response.status_mut() = self.status;
-        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("text/plain; charset=utf-8"));
-        // RFC 9209. It tells a client that the answer is ours, not the origin's.
-        response.headers_mut().insert("proxy-status", HeaderValue::from_static("jern-runner"));
+        response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(PLAIN_TEXT));
+
+        response.headers_mut().insert("proxy-status", HeaderValue::from_static(PROXY_STATUS));
         response
     }
 }

@@ -21,12 +21,24 @@ static SPARE_PIPES: Mutex<Vec<(OwnedFd, OwnedFd)>> = Mutex::new(Vec::new());
 /// Relays until both sides have finished, or either fails. One side's end of input is passed on,
 /// and the other direction goes on. There is no idle limit.
 pub(crate) async fn relay(inside: &TcpStream, outside: &TcpStream, meter: &Meter) -> io::Result<()> {
-    let download = |bytes| {
+    let upload =
+        async { pump(inside, outside, |bytes| meter.will_send(bytes)).await.map(|()| end_output(outside)) };
+    let download = async { download(outside, inside, meter).await.map(|()| end_output(inside)) };
+    tokio::try_join!(upload, download).map(drop)
+}
+
+/// Relays one direction until `outside` has finished, and leaves `inside` open.
+pub(crate) async fn download(outside: &TcpStream, inside: &TcpStream, meter: &Meter) -> io::Result<()> {
+    let count = |bytes| {
         meter.did_receive(bytes);
         Ok(())
     };
-    tokio::try_join!(pump(inside, outside, |bytes| meter.will_send(bytes)), pump(outside, inside, download))
-        .map(drop)
+    pump(outside, inside, count).await
+}
+
+fn end_output(stream: &TcpStream) {
+    // A peer that has closed already needs no telling.
+    let _ = rustix::net::shutdown(stream, Shutdown::Write);
 }
 
 async fn pump(from: &TcpStream, to: &TcpStream, count: impl Fn(usize) -> io::Result<()>) -> io::Result<()> {
@@ -36,8 +48,7 @@ async fn pump(from: &TcpStream, to: &TcpStream, count: impl Fn(usize) -> io::Res
         match from.try_io(Interest::READABLE, || splice(from, &fill, PIPE_BYTES)) {
             Ok(0) => {
                 give_back((drain, fill));
-                // A peer that has closed already needs no telling.
-                let _ = rustix::net::shutdown(to, Shutdown::Write);
+
                 return Ok(());
             }
             Ok(mut in_flight) => {

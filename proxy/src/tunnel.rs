@@ -1,20 +1,25 @@
 //! Tunnels. Nothing of the client's is passed on until its first bytes agree with the allowed host.
 
 use std::io::Cursor;
+use std::pin::pin;
 use std::sync::Arc;
 
 use jern_policy::{Denial, Host};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, Chain, Join};
 use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::time::timeout;
 
 use crate::client::Connection;
 use crate::connector::Target;
 use crate::forward::Entrance;
 use crate::greeting::{self, Greeting};
+use crate::meter::Meter;
 use crate::proxy::HANDSHAKE_TIME;
-use crate::{Proxy, Via, relay};
+use crate::{Proxy, Via, plain, relay};
 
+/// A longer head is no plain one.
+const FIRST_READ_BYTES: usize = 8 << 10;
 /// A fatal TLS alert, `access_denied`: the nearest thing to a 403 that a TLS client can show.
 pub(crate) const ACCESS_DENIED: [u8; 7] = [0x15, 3, 3, 0, 2, 2, 49];
 
@@ -24,13 +29,21 @@ pub(crate) struct Client {
     pub(crate) read: Vec<u8>,
 }
 
+pub(crate) type Rewound = Join<Chain<Cursor<Vec<u8>>, OwnedReadHalf>, OwnedWriteHalf>;
+
 impl Client {
     /// The client as a stream, from its first byte again.
-    pub(crate) fn rewound(
-        self,
-    ) -> impl tokio::io::AsyncRead + tokio::io::AsyncWrite + Send + Unpin + 'static {
+    pub(crate) fn rewound(self) -> Rewound {
         let (reader, writer) = self.stream.into_split();
         tokio::io::join(Cursor::new(self.read).chain(reader), writer)
+    }
+
+    /// The client again, once `unused` has been read of it as a stream.
+    pub(crate) fn resumed(unused: &[u8], stream: Rewound) -> Option<Self> {
+        let (reader, writer) = stream.into_inner();
+        let (first, reader) = reader.into_inner();
+        let read = [unused, first.get_ref().get(first.position() as usize..)?].concat();
+        Some(Self { stream: reader.reunite(writer).ok()?, read })
     }
 }
 
@@ -75,10 +88,7 @@ impl Proxy {
         match greeting {
             Greeting::Nothing if is_web => {}
             Greeting::Http | Greeting::Other if greeting == Greeting::Http || is_web => {
-                if let Ok(connection) = Connection::over(origin, target.clone(), meter.clone()).await {
-                    let entrance = Entrance::Tunnel { target: target.clone(), meter };
-                    self.clone().serve_requests(client.rewound(), entrance, Some(connection)).await;
-                }
+                self.clone().carry_http(client, origin, target.clone(), meter).await
             }
             _ => {
                 let first = std::mem::take(&mut client.read);
@@ -88,6 +98,67 @@ impl Proxy {
                     let _ = relay::relay(&client.stream, &origin, &meter).await;
                 }
             }
+        }
+    }
+
+    /// Plain requests go straight through. From the first that is not, hyper serves the client.
+    async fn carry_http(
+        self: Arc<Self>,
+        mut client: Client,
+        origin: TcpStream,
+        target: Target,
+        meter: Arc<Meter>,
+    ) {
+        let connection = if plain::request(&client.read, &target).is_none() {
+            Box::pin(Connection::over(origin, target.clone(), meter.clone())).await.ok()
+        } else if relay_plain(&mut client, origin, &target, &meter).await == Some(true) {
+            None
+        } else {
+            return;
+        };
+        self.serve_requests(client.rewound(), Entrance::Tunnel { target, meter }, connection).await;
+    }
+}
+
+/// Returns whether the client has another request, which is not plain. If so, all before it are answered.
+async fn relay_plain(
+    client: &mut Client,
+    mut origin: TcpStream,
+    target: &Target,
+    meter: &Meter,
+) -> Option<bool> {
+    let (Client { stream, read }, (from_origin, mut to_origin)) = (client, origin.split());
+    let mut responses = pin!(relay::download(from_origin.as_ref(), stream, meter));
+    let requests = async {
+        while let Some(length) = plain::request(read, target) {
+            meter.will_send(length)?;
+            to_origin.write_all(&read[..length]).await?;
+            *read = read.split_off(length);
+            if read.is_empty() {
+                read_some(stream, read).await?;
+            }
+        }
+        // The origin then closes once it has answered, which is the only way to tell that it has.
+        to_origin.shutdown().await
+    };
+    tokio::select! {
+        sent = requests => sent.ok()?,
+        _ = &mut responses => return None,
+    }
+    if read.is_empty() {
+        return responses.await.ok().map(|()| false);
+    }
+    timeout(HANDSHAKE_TIME, responses).await.ok()?.ok().map(|()| true)
+}
+
+/// Waits for bytes, or their end, and only then makes room for them.
+pub(crate) async fn read_some(stream: &TcpStream, bytes: &mut Vec<u8>) -> std::io::Result<()> {
+    loop {
+        stream.readable().await?;
+        let mut chunk = [0; FIRST_READ_BYTES];
+        match stream.try_read(&mut chunk) {
+            Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => {}
+            length => return length.map(|length| bytes.extend(&chunk[..length])),
         }
     }
 }

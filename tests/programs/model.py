@@ -71,7 +71,8 @@ class Model(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         act = self.headers["X-Act"]
         with LOCK, open("model.jsonl", "a") as log:
-            print(json.dumps({"path": self.path, "headers": dict(self.headers), "body": request}), file=log)
+            heard = {"path": self.path, "headers": dict(self.headers), "port": self.client_address[1]}
+            print(json.dumps({**heard, "body": request}), file=log)
             turn = TURNS.pop(0) if len(TURNS) > 1 else TURNS[0]
         declared = [part for part in request.get("input", []) if isinstance(part, dict) and "tools" in part]
         tools = offered(request.get("tools", []) + declared)
@@ -88,7 +89,11 @@ class Model(BaseHTTPRequestHandler):
             body = "".join(lines + ["data: [DONE]\n\n"] * (api is chat))
         else:
             body = json.dumps({"error": self.headers["X-Api-Key"]} if act == "echo-key" else whole)
+        self.protocol_version = "HTTP/1.1" if act in ("keep", "keep-then-close") else "HTTP/1.0"
         self.send_response(401 if act == "echo-key" else 200)
+        if self.protocol_version == "HTTP/1.1":
+            self.send_header("Content-Length", str(len(body)))
+            self.close_connection = act != "keep"
         self.send_header("Content-Type", "text/event-stream" if request.get("stream") else "application/json")
         if act == "gzip":
             self.send_header("Content-Encoding", "gzip")

@@ -13,7 +13,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use jern_proxy::{Body, Connector, full};
+use jern_proxy::{Body, Connector, Pool, full};
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -99,6 +99,7 @@ pub struct Gateway {
     config: Config,
     report: Box<dyn Fn(Event) -> bool + Send + Sync>,
     budget: Arc<Budget>,
+    provider: Pool,
     /// With the number of calls so far.
     history: Mutex<(u64, History)>,
     refusals: AtomicU64,
@@ -113,6 +114,7 @@ impl Gateway {
     pub fn new(config: Config, report: impl Fn(Event) -> bool + Send + Sync + 'static) -> Arc<Self> {
         Arc::new(Self {
             budget: Budget::new(config.cap),
+            provider: Pool::new(config.connector.clone()),
             config,
             report: Box::new(report),
             history: Mutex::default(),
@@ -231,7 +233,7 @@ impl Gateway {
                 is_complete: false,
             });
         }
-        match self.config.connector.send(onward).await {
+        match self.provider.send(onward).await {
             Ok(response) => self.relay(response, call, key.as_deref()).await,
             Err(why) => {
                 call.iter_mut().for_each(|call| call.status = Some(StatusCode::BAD_GATEWAY));

@@ -19,6 +19,7 @@
 mod budget;
 mod gateway;
 mod history;
+mod json;
 mod relay;
 mod request;
 mod route;

@@ -1,10 +1,7 @@
 //! Reading a model request, and refusing one that would get round the pinned model, the meter or the proxy.
 
-use std::collections::HashSet;
-use std::fmt;
-
 use bytes::Bytes;
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+
 use serde_json::Value;
 
 use crate::Config;
@@ -33,11 +30,8 @@ pub(crate) struct ModelRequest {
 
 impl ModelRequest {
     pub(crate) fn read(route: Route, bytes: Bytes, config: &Config) -> Result<Self, Refusal> {
-        // Where a key comes twice, the provider might take the one that was not checked.
-        let json = serde_json::from_slice::<NoDuplicates>(&bytes)
-            .and_then(|_| serde_json::from_slice::<Value>(&bytes));
-        let mut json =
-            json.map_err(|fault| Refusal::bad(format!("the request is not plain JSON: {fault}")))?;
+        let mut json = crate::json::read(&bytes)
+            .map_err(|fault| Refusal::bad(format!("the request is not plain JSON: {fault}")))?;
         let model = json["model"].as_str().ok_or_else(|| Refusal::bad("the request names no model"))?;
         if let Some(pinned) = config.model.as_ref().filter(|pinned| *pinned != model) {
             return Err(Refusal::bad(format!(
@@ -120,42 +114,5 @@ fn fetched_content(value: &Value) -> Option<String> {
                 .or_else(within)
         }
         _ => None,
-    }
-}
-
-struct NoDuplicates;
-
-impl<'de> Deserialize<'de> for NoDuplicates {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self)
-    }
-}
-
-macro_rules! accept {
-    ($($visit:ident($($kind:ty)?)),*) => { $(fn $visit<E>(self $(, _: $kind)?) -> Result<Self, E> { Ok(self) })* };
-}
-
-impl<'de> Visitor<'de> for NoDuplicates {
-    type Value = Self;
-
-    accept!(visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Self, A::Error> {
-        while items.next_element::<Self>()?.is_some() {}
-        Ok(self)
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self, A::Error> {
-        let mut keys = HashSet::new();
-        while let Some((key, Self)) = entries.next_entry::<String, Self>()? {
-            if let Some(key) = keys.replace(key) {
-                return Err(de::Error::custom(format!("duplicate key {key:?}")));
-            }
-        }
-        Ok(self)
     }
 }
