@@ -1,6 +1,7 @@
 //! Who confined processes run as.
 
 use std::fs;
+use std::hash::{BuildHasher, RandomState};
 use std::os::unix::fs::MetadataExt;
 
 use rustix::process::{Gid, Uid, geteuid};
@@ -23,8 +24,10 @@ pub enum Identity {
 impl Identity {
     /// Picks an identity that is not uid 0 on the machine.
     pub fn choose() -> Result<Self, Error> {
-        // Runs that overlap rarely share an id, and so rarely share the kernel's per-user quotas.
-        let spare = SPARE_IDS.start + std::process::id() % (SPARE_IDS.end - SPARE_IDS.start);
+        // Runs that overlap rarely share an id, and so rarely share the kernel's per-user quotas. A process id
+        // would not do: it is the same in every container.
+        let dice = RandomState::new().hash_one(()) as u32;
+        let spare = SPARE_IDS.start + dice % (SPARE_IDS.end - SPARE_IDS.start);
         if geteuid().is_root() && is_mapped("uid_map", spare) && is_mapped("gid_map", spare) {
             return Ok(Self::Spare(spare));
         }

@@ -18,6 +18,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// The pause is this many times what the last look took, so that watching stays cheap.
 const PAUSE_FACTOR: u32 = 20;
+/// Memory has changed much if it has by one part in this many.
+const NOTABLE_PART: u64 = 16;
 /// The free space that the workspace's disk must keep, unless it began with less than twice this.
 const DISK_RESERVE_BYTES: u64 = 256 << 20;
 
@@ -53,6 +55,8 @@ struct State {
     cgroups: Cgroups,
     disk_reserve: Option<u64>,
     peak_bytes: u64,
+    /// The sum of resident sizes when the fair shares were last read.
+    resident_bytes: u64,
     own_kills: u64,
     hit: BTreeSet<Bound>,
     is_finished: bool,
@@ -136,10 +140,14 @@ impl Watchdog {
             let sum = |part: fn(&Member) -> u64| members.iter().map(part).sum::<u64>();
             sum(|member| member.anonymous) + sum(|member| member.shared).max(in_files)
         };
-        if total(&members) <= state.peak_bytes.min(self.bounds.memory_bytes) {
+        // Resident sizes count a page once for each process that shares it. The fair shares cost more to read,
+        // and hold up each process meanwhile, so within the bound they are read only once much has changed.
+        let resident = total(&members);
+        let is_settled = resident.abs_diff(state.resident_bytes) < state.resident_bytes / NOTABLE_PART;
+        if resident <= self.bounds.memory_bytes && (resident <= state.peak_bytes || is_settled) {
             return;
         }
-        // Resident sizes count a page once for each process that shares it. The fair shares cost more to read.
+        state.resident_bytes = resident;
         for member in &mut members {
             let shares = self.read(&format!("proc/{}/smaps_rollup", member.pid)).unwrap_or_default();
             member.anonymous = number(&shares, "Pss_Anon:").map_or(member.anonymous, |kib| kib << 10);

@@ -21,6 +21,7 @@ impl Redactor {
     /// Shorter values would match ordinary text.
     pub const SHORTEST: usize = 8;
     const MAX_VALUES: usize = 512;
+    const FEW_VALUES: usize = 16;
 
     pub fn hide(&self, name: &str, value: &str) {
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
@@ -82,9 +83,28 @@ impl Redactor {
         }
     }
 
+    /// `value` as redacted JSON.
+    pub(crate) fn serialize(&self, value: &impl serde::Serialize) -> serde_json::Result<Vec<u8>> {
+        let bytes = serde_json::to_vec(value)?;
+        // A secret that JSON would escape cannot be looked for in these bytes.
+        let is_escaped = |secret: &String| secret.bytes().any(|byte| byte < b' ' || b"\"\\".contains(&byte));
+        let may_hide = self.0.read().unwrap_or_else(PoisonError::into_inner).values.iter().any(is_escaped);
+        if !may_hide && self.spans(&bytes).is_empty() {
+            return Ok(bytes);
+        }
+        let mut tree = serde_json::to_value(value)?;
+        self.json(&mut tree);
+        serde_json::to_vec(&tree)
+    }
+
     /// Where secrets lie in `bytes`. Those that overlap make one span, so that no part of either shows.
     fn spans(&self, bytes: &[u8]) -> Vec<Span> {
         let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
+        // A few values are ruled out many times faster one by one, and nearly always they are absent.
+        let is_absent = |value: &String| memchr::memmem::find(bytes, value.as_bytes()).is_none();
+        if known.values.len() <= Self::FEW_VALUES && known.values.iter().all(is_absent) {
+            return Vec::new();
+        }
         let mut found: Vec<_> =
             known.searcher.iter().flat_map(|searcher| searcher.find_overlapping_iter(bytes)).collect();
         found.sort_by_key(|found| (found.start(), std::cmp::Reverse(found.end())));
@@ -190,7 +210,7 @@ mod tests {
         let redactor = Redactor::default();
         redactor.hide("KEY", "quote\"and\nline");
         let mut value = serde_json::json!({"quote\"and\nline": [r#"{"a": "quote\"and\nline"}"#]});
-        redactor.json(&mut value);
+        value = serde_json::from_slice(&redactor.serialize(&value).unwrap()).unwrap();
         assert_eq!(value, serde_json::json!({"[secret:KEY]": [r#"{"a": "[secret:KEY]"}"#]}));
     }
 

@@ -1,8 +1,10 @@
 //! `report.html`: one file, with no script and nothing to load, in which all that is quoted stays text.
 
 use std::collections::HashMap;
+use std::io::{self, BufWriter, Write};
 
 use base64::Engine;
+use minijinja::HtmlEscape;
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -10,6 +12,8 @@ use crate::rows::clip;
 use crate::{Error, Event, Folder, Line, Receipt, plural, terminal_text};
 
 const MAX_MOMENTS: usize = 12_000;
+/// A browser lays out only the groups of rows that are in view.
+const GROUP_ROWS: usize = 100;
 const LONGEST_DETAIL: usize = 3000;
 /// Past this much detail in all, the timeline goes on with headlines alone.
 const MAX_DETAIL_BYTES: usize = 4 << 20;
@@ -66,7 +70,7 @@ impl Folder {
             "rows": receipt.rows().into_iter().map(|(label, text)| (label, terminal_text(&text))).collect::<Vec<_>>(),
             "task": story.task,
             "summary": story.summary,
-            "moments": story.moments,
+
             "omitted": story.omitted,
             "patches": [["Changes", self.diff_lines(Self::PATCH)], ["Left out", self.diff_lines(Self::LEFT_OUT_PATCH)]],
             "hosts": hosts.collect::<Value>(),
@@ -75,14 +79,8 @@ impl Folder {
             "browser_log": self.browser_lines(),
             "pictures": story.pictures,
         });
-        let page = minijinja::Environment::new().render_named_str(
-            Self::REPORT,
-            include_str!("report.html"),
-            context,
-        );
-        let page = page.map_err(std::io::Error::other).map_err(Error::at(&self.file(Self::REPORT)))?;
-        // The engine escapes slashes too, which HTML does not need, and which hides paths from a search.
-        self.write(Self::REPORT, page.replace("&#x2f;", "/"))
+        let context = minijinja::context! { groups => in_groups(story.moments), ..minijinja::Value::from_serialize(context) };
+        self.replace(Self::REPORT, |file| render(context, file).map_err(Error::at(&self.file(Self::REPORT))))
     }
 
     /// Each line with its class.
@@ -128,6 +126,28 @@ impl Folder {
         }
         lines
     }
+}
+
+/// The engine's form of a row is several times its size, so it is made a group at a time.
+fn in_groups(moments: Vec<Moment>) -> minijinja::Value {
+    minijinja::Value::make_object_iterable(moments, |moments| {
+        Box::new(moments.chunks(GROUP_ROWS).map(minijinja::Value::from_serialize))
+    })
+}
+
+fn render(context: minijinja::Value, to: impl Write) -> io::Result<()> {
+    let mut engine = minijinja::Environment::new();
+    // Its own escaping takes slashes too, which HTML does not need, and which hides paths from a search.
+    engine.set_formatter(|page, state, value| match value.as_str().filter(|_| !value.is_safe()) {
+        Some(text) => Ok(page.write_str(&HtmlEscape(text).to_string().replace("&#x2f;", "/"))?),
+        None => minijinja::escape_formatter(page, state, value),
+    });
+    let mut page = BufWriter::new(to);
+    let template = engine.template_from_named_str(Folder::REPORT, include_str!("report.html"));
+    template
+        .and_then(|template| template.render_captured_to(context, &mut page))
+        .map_err(io::Error::other)?;
+    page.flush()
 }
 
 impl Story {

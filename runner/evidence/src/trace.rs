@@ -5,13 +5,15 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
 use crate::{Error, Event, Folder, Redactor, SCHEMA_VERSION, sha256};
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
+/// What a line has around its event.
+const FRAME_BYTES: usize = 128;
 /// What the first line has in place of a hash.
 const NO_LINE: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 
@@ -80,17 +82,16 @@ impl Trace {
     }
 
     fn write(&self, event: &Event) -> io::Result<()> {
-        let mut fields = serde_json::to_value(event)?;
-        self.redactor.json(&mut fields);
+        let object = self.redactor.serialize(event)?;
+        let fields = object.strip_prefix(b"{").and_then(|rest| rest.strip_suffix(b"}"));
+        let fields = fields.ok_or_else(|| io::Error::other("an event is not an object"))?;
         let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
         let writer = writer.as_mut().ok_or_else(|| io::Error::other("it is closed"))?;
 
-        let mut line = json!({"ts": format!("{:.3}", jiff::Timestamp::now())});
-        if let (Value::Object(line), Value::Object(fields)) = (&mut line, fields) {
-            line.extend(fields);
-        }
-        line["prev"] = writer.prev.clone().into();
-        let mut line = serde_json::to_vec(&line)?;
+        let mut line = Vec::with_capacity(fields.len() + FRAME_BYTES);
+        write!(line, r#"{{"ts":"{:.3}","#, jiff::Timestamp::now())?;
+        line.extend_from_slice(fields);
+        write!(line, r#","prev":"{}"}}"#, writer.prev)?;
         let hash = sha256(&line);
         line.push(b'\n');
         // Half a line would break the chain for all that could still be written after it.

@@ -73,7 +73,7 @@ impl GitHub {
             text.lines().map(|line| format!("> {}  \n", markdown_text(line))).collect::<String>()
         };
         let bounded = |text: String, room| {
-            if text.len() > room { format!("{}…\n", &text[..text.floor_char_boundary(room)]) } else { text }
+            if text.len() > room { jern_evidence::clip(&text, room) + "\n" } else { text }
         };
         let mut sections = vec![format!(
             "### The agent's summary\n\n{}",
