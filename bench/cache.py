@@ -1,0 +1,55 @@
+"""A cache hit, from the runner's start to the agent's, beside unpacking the same files with tar."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+
+from lab import Command, Lab, Ran
+from table import OURS, in_turns, race
+
+FILES, MIB = 22_000, 400
+
+
+class Dependencies:
+    """A setup that makes so many files, and a cache of its own that holds them."""
+
+    def __init__(self, lab: Lab, files: int, mib: int) -> None:
+        self.lab, self.repo = lab, lab.repository(10)
+        (self.repo / ".gitignore").write_text("node_modules\n")
+        shutil.copy(lab.clients / "dependencies.py", self.repo)
+        self.install = ["/usr/bin/python3", "dependencies.py", str(files), str(mib)]
+        self.spec = {
+            "environment": {"name": "python", "setup": shlex.join(self.install), "setup_hosts": []},
+            "cache": {"url": lab.new("cache").as_uri()},
+        }
+        lab.run(self.attempt(["true"]))
+
+    def attempt(self, agent: Command) -> Command:
+        return self.lab.attempt(self.repo, agent, self.spec)
+
+    def hit(self, wrapper: Command) -> tuple[float, Ran]:
+        """Returns the seconds until the agent started."""
+        os.sync()
+        ran = self.lab.run([*wrapper, *self.attempt(self.lab.client("now"))])
+        if "cache hit" not in ran.output:
+            sys.exit(f"This was no hit:\n{ran.output}")
+        return ran.result() - ran.began, ran
+
+
+def measure(lab: Lab) -> Iterator[str]:
+    dependencies, source = Dependencies(lab, FILES, MIB), lab.new("source")
+    shutil.copy(lab.clients / "dependencies.py", source)
+    lab.run(["env", "-C", source, *dependencies.install])
+    lab.run(["tar", "--zstd", "-C", source, "-cf", source / "all.tar.zst", "node_modules"])
+
+    def tar() -> float:
+        folder = lab.new("unpacked")
+        os.sync()
+        seconds = lab.run(["tar", "--zstd", "-C", folder, "-xf", source / "all.tar.zst"]).seconds
+        shutil.rmtree(folder)
+        return 1000 * seconds
+
+    samples = in_turns(7, {OURS: lambda: 1000 * dependencies.hit([])[0], "tar": tar})
+    yield race(f"Cache hit, {FILES:,} files and {MIB} MiB, verified", "ms", samples, "tar", 1.2)
