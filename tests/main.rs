@@ -11,6 +11,7 @@ mod clients;
 mod confinement;
 mod container;
 mod demo;
+mod describe;
 mod evidence;
 mod gateway;
 mod github;

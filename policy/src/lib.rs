@@ -28,6 +28,7 @@ pub mod json;
 mod path;
 mod pin;
 mod rules;
+mod schema;
 mod service;
 mod tool;
 
@@ -39,5 +40,6 @@ pub use explain::Rule;
 pub use host::{Host, HostError, HostPattern, WEB_PORTS};
 pub use path::{PathError, RepoPath};
 pub use pin::{BASELINE_PATH, JERN_JSON_PATH, PinError, Sources};
+pub use schema::baseline_schema;
 pub use service::Service;
 pub use tool::{BROWSER_TOOLS, policy_name, served_name, suggest_tool};

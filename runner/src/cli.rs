@@ -53,6 +53,12 @@ pub(crate) enum Command {
     /// Manage the dependency cache
     #[command(subcommand)]
     Cache(CacheCommand),
+    /// Print the JSON Schema of a format
+    Schema { format: Format },
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    ManPages { folder: PathBuf },
     /// Inside a sandbox: the jern MCP server over stdio
     Mcp,
     /// Inside a sandbox: one tool call. Exits 1 on a refusal
@@ -61,6 +67,13 @@ pub(crate) enum Command {
         /// The arguments, as a JSON object; - reads them from standard input
         json: Option<String>,
     },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub(crate) enum Format {
+    Spec,
+    Baseline,
+    Receipt,
 }
 
 #[derive(Args)]

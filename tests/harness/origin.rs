@@ -78,7 +78,7 @@ impl World {
         let arguments = "server -dir=s3 -ip=127.0.0.1 -s3 -s3.config=s3/keys.json -master.volumeSizeLimitMB=64 -volume.max=50 -master.telemetry=false";
         self.serve(
             8333,
-            Command::new(super::installed("seaweedfs/bin/weed"))
+            Command::new(super::installed("conda/bin/weed"))
                 .args(arguments.split(' '))
                 .stderr(std::process::Stdio::null()),
         );

@@ -1,6 +1,7 @@
 //! One module for each command.
 
 mod demo;
+mod describe;
 mod doctor;
 mod environments;
 mod evidence;
@@ -34,6 +35,9 @@ pub(crate) async fn dispatch(command: Command) -> Result<ExitCode, Failure> {
             environments::prune_cache(&of, older_than).await
         }
         Command::Evidence(command) => evidence::run(command).await,
+        Command::Schema { format } => Ok(describe::schema(format)),
+        Command::Completions { shell } => Ok(describe::completions(shell)),
+        Command::ManPages { folder } => describe::man_pages(&folder),
         Command::Mcp => inside::mcp().await,
         Command::Call { tool, json } => inside::call(&tool, json).await,
     }

@@ -36,7 +36,11 @@ macro_rules! sections {
 use sections;
 
 sections! {
+    /// All that an operator says about one attempt.
     pub(crate) struct Spec {
+        /// For an editor. The runner does not read it.
+        #[serde(rename = "$schema")]
+        _schema: Option<String>,
         pub(crate) schema_version: Option<u32>,
         /// `run_` and 32 hex digits.
         pub(crate) run_id: Option<String>,
