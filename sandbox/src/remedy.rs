@@ -2,27 +2,99 @@
 
 use std::path::Path;
 
+use rustix::thread::CapabilitySet;
+
 use crate::{Error, Identity, Layer};
 
 const APPARMOR: &str = "kernel.apparmor_restrict_unprivileged_userns";
+const START_PRIVILEGED: &str = "Start it with --privileged, or with securityContext.privileged on Kubernetes";
+
+/// What root needs, to build a sandbox and then to handle the files and processes of its user.
+const ROOT_NEEDS: [(CapabilitySet, &str); 10] = [
+    (CapabilitySet::SYS_ADMIN, "CAP_SYS_ADMIN"),
+    (CapabilitySet::NET_ADMIN, "CAP_NET_ADMIN"),
+    (CapabilitySet::NET_BIND_SERVICE, "CAP_NET_BIND_SERVICE"),
+    (CapabilitySet::SETUID, "CAP_SETUID"),
+    (CapabilitySet::SETGID, "CAP_SETGID"),
+    (CapabilitySet::SETPCAP, "CAP_SETPCAP"),
+    (CapabilitySet::CHOWN, "CAP_CHOWN"),
+    (CapabilitySet::DAC_OVERRIDE, "CAP_DAC_OVERRIDE"),
+    (CapabilitySet::FOWNER, "CAP_FOWNER"),
+    (CapabilitySet::KILL, "CAP_KILL"),
+];
 
 /// What the diagnosis depends on.
 struct Machine<'a> {
     is_rootless: bool,
     in_container: bool,
-    sysctl: &'a dyn Fn(&str) -> Option<u64>,
+    capabilities: CapabilitySet,
+    /// Reads a file beneath `/proc`.
+    proc: &'a dyn Fn(&str) -> Option<String>,
+}
+
+impl Machine<'_> {
+    fn this(identity: Identity) -> Self {
+        Self {
+            is_rootless: identity.is_rootless(),
+            in_container: ["/.dockerenv", "/run/.containerenv"]
+                .iter()
+                .any(|marker| Path::new(marker).exists())
+                || ["container", "KUBERNETES_SERVICE_HOST"]
+                    .iter()
+                    .any(|name| std::env::var_os(name).is_some()),
+            capabilities: rustix::thread::capabilities(None)
+                .map_or(CapabilitySet::all(), |sets| sets.effective),
+            proc: &|file| std::fs::read_to_string(Path::new("/proc").join(file)).ok(),
+        }
+    }
+
+    fn sysctl(&self, name: &str) -> Option<u64> {
+        (self.proc)(&format!("sys/{}", name.replace('.', "/")))?.trim().parse().ok()
+    }
+
+    /// The advice for a root that lacks capabilities. Anyone else gets them with the user namespace.
+    fn grant(&self) -> Option<String> {
+        let lacked = ROOT_NEEDS.iter().filter(|(needed, _)| !self.capabilities.contains(*needed));
+        let names = lacked.map(|(_, name)| *name).collect::<Vec<_>>().join(", ");
+        match self {
+            _ if self.is_rootless || names.is_empty() => None,
+            Self { in_container: true, .. } => {
+                Some(format!("This container lacks {names}. {START_PRIVILEGED}"))
+            }
+            _ => Some(format!("This process lacks {names}. Grant what it lacks, or run as an ordinary user")),
+        }
+    }
+
+    /// What a container engine has set up that can refuse a step, whatever the capabilities.
+    fn obstacles(&self) -> Vec<&'static str> {
+        let has_line =
+            |file, is_it: fn(&str) -> bool| (self.proc)(file).is_some_and(|text| text.lines().any(is_it));
+        // The kernel mounts a new /proc in a user namespace only if all of the old one is in sight.
+        let masks = |mount: &str| {
+            let point = mount.split(' ').nth(4).unwrap_or_default();
+            point.starts_with("/proc/") && point != "/proc/sys/fs/binfmt_misc"
+        };
+        let obstacles = [
+            (self.is_rootless && has_line("self/mountinfo", masks), "a masked /proc"),
+            (has_line("self/status", |line| line == "Seccomp:\t2"), "a seccomp profile"),
+            (has_line("self/attr/current", |label| label.ends_with("(enforce)")), "an AppArmor profile"),
+            (has_line("self/attr/current", |label| label.contains(":container_t:")), "an SELinux label"),
+        ];
+        obstacles.into_iter().filter_map(|(is_there, name)| is_there.then_some(name)).collect()
+    }
+}
+
+impl Identity {
+    /// Fails if this is root without all that an attempt needs. A sandbox can start with less.
+    pub fn check_capabilities(self) -> Result<(), Error> {
+        let Some(remedy) = Machine::this(self).grant() else { return Ok(()) };
+        let error = Error::new(Layer::Namespaces, "confine as root", "capabilities are missing");
+        Err(Error { remedy: Some(remedy), ..error })
+    }
 }
 
 pub(crate) fn advise(mut error: Error, identity: Identity) -> Error {
-    let machine = Machine {
-        is_rootless: identity.is_rootless(),
-        in_container: ["/.dockerenv", "/run/.containerenv"].iter().any(|marker| Path::new(marker).exists())
-            || ["container", "KUBERNETES_SERVICE_HOST"].iter().any(|name| std::env::var_os(name).is_some()),
-        sysctl: &|name| {
-            std::fs::read_to_string(format!("/proc/sys/{}", name.replace('.', "/"))).ok()?.trim().parse().ok()
-        },
-    };
-    error.remedy = error.remedy.or_else(|| remedy(error.layer, &machine));
+    error.remedy = error.remedy.or_else(|| remedy(error.layer, &Machine::this(identity)));
     error
 }
 
@@ -41,9 +113,12 @@ fn privilege(machine: &Machine) -> String {
     let kinds =
         ["user", "mnt", "pid", "net", "ipc", "uts"].into_iter().skip(usize::from(!machine.is_rootless));
     let mut quotas = kinds.map(|kind| format!("user.max_{kind}_namespaces"));
-    let is = |name: &str, value| (machine.sysctl)(name) == Some(value);
+    let is = |name: &str, value| machine.sysctl(name) == Some(value);
+    let obstacles = machine.obstacles();
 
-    if machine.is_rootless && is(APPARMOR, 1) {
+    if let Some(grant) = machine.grant() {
+        grant
+    } else if machine.is_rootless && is(APPARMOR, 1) {
         format!(
             "AppArmor lets this user make a user namespace, but gives it no capabilities there. \
              Run `sudo sysctl -w {APPARMOR}=0`, give this program an AppArmor profile with `userns,`, or run as root"
@@ -53,16 +128,14 @@ fn privilege(machine: &Machine) -> String {
             .to_owned()
     } else if let Some(quota) = quotas.find(|quota| is(quota, 0)) {
         format!("This kind of namespace is off. Run `sudo sysctl -w {quota}=15000`")
-    } else if machine.in_container {
-        "This container is not privileged: it needs CAP_SYS_ADMIN, CAP_NET_ADMIN, an unmasked /proc and no seccomp \
-         profile. Start it with --privileged, or with securityContext.privileged on Kubernetes"
-            .to_owned()
+    } else if machine.in_container && !obstacles.is_empty() {
+        format!("This container is held back by {}. {START_PRIVILEGED}", obstacles.join(" and "))
     } else if machine.is_rootless {
         "Rootless use needs Linux 5.12 or later with unprivileged user namespaces. Allow those, or run as root; \
          in a container, use --privileged"
             .to_owned()
     } else {
-        "Root needs Linux 5.12 or later, CAP_SYS_ADMIN and CAP_NET_ADMIN; in a container, use --privileged"
+        "Root needs Linux 5.12 or later, and no security profile that refuses this; in a container, use --privileged"
             .to_owned()
     }
 }
@@ -71,18 +144,47 @@ fn privilege(machine: &Machine) -> String {
 mod tests {
     use super::*;
 
+    /// The advice to a process that has every capability, where one file of `/proc` holds `text`.
+    fn advice(change: fn(&mut Machine), file: &str, text: &str) -> String {
+        let proc = |asked: &str| (asked == file).then(|| text.to_owned());
+        let mut machine = Machine {
+            is_rootless: false,
+            in_container: false,
+            capabilities: CapabilitySet::all(),
+            proc: &proc,
+        };
+        change(&mut machine);
+        remedy(Layer::Mounts, &machine).unwrap()
+    }
+
     #[test]
     fn the_remedy_names_the_setting_at_fault() {
-        let apparmor = |name: &str| (name == APPARMOR).then_some(1);
-        let ubuntu = Machine { is_rootless: true, in_container: false, sysctl: &apparmor };
         // The namespace is made, so it is the first privileged step that fails.
-        assert!(remedy(Layer::Mounts, &ubuntu).unwrap().contains(&format!("sysctl -w {APPARMOR}=0")));
+        let apparmor = "sys/kernel/apparmor_restrict_unprivileged_userns";
+        assert!(
+            advice(|it| it.is_rootless = true, apparmor, "1\n").contains(&format!("sysctl -w {APPARMOR}=0"))
+        );
+        assert!(!advice(|_| {}, apparmor, "1\n").contains(APPARMOR));
+        assert!(
+            advice(|_| {}, "sys/user/max_net_namespaces", "0\n").contains("user.max_net_namespaces=15000")
+        );
+    }
 
-        let container = Machine { is_rootless: false, in_container: true, sysctl: &apparmor };
-        assert!(remedy(Layer::Namespaces, &container).unwrap().contains("This container is not privileged"));
+    #[test]
+    fn the_remedy_names_only_what_is_in_the_way() {
+        let lacking =
+            advice(|it| it.capabilities -= CapabilitySet::NET_ADMIN | CapabilitySet::SYS_BOOT, "", "");
+        assert!(lacking.starts_with("This process lacks CAP_NET_ADMIN. "), "{lacking}");
 
-        let quota = |name: &str| (name == "user.max_net_namespaces").then_some(0);
-        let no_quota = Machine { is_rootless: false, in_container: false, sysctl: &quota };
-        assert!(remedy(Layer::Namespaces, &no_quota).unwrap().contains("user.max_net_namespaces=15000"));
+        let contained = |file, text| advice(|it| it.in_container = true, file, text);
+        assert!(
+            contained("self/attr/current", "docker-default (enforce)\n").contains("by an AppArmor profile. ")
+        );
+        assert!(contained("self/status", "Seccomp:\t2\n").contains("by a seccomp profile. "));
+
+        let mask = "66 88 0:48 /sys /proc/sys ro - proc proc rw\n";
+        assert!(!contained("self/mountinfo", mask).contains("/proc"));
+        let rootless = advice(|it| (it.in_container, it.is_rootless) = (true, true), "self/mountinfo", mask);
+        assert!(rootless.contains("by a masked /proc. "), "{rootless}");
     }
 }

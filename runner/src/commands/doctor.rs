@@ -81,10 +81,11 @@ pub(super) async fn run(json: bool) -> Result<ExitCode, Failure> {
 }
 
 async fn start(scratch: &Scratch, view: View) -> Result<Result<Sandbox, Error>, Failure> {
-    let identity = match Identity::choose() {
-        Ok(identity) => identity,
-        Err(error) => return Ok(Err(Error { layer: Layer::Namespaces, ..error })),
-    };
+    let identity =
+        match Identity::choose().and_then(|identity| identity.check_capabilities().map(|()| identity)) {
+            Ok(identity) => identity,
+            Err(error) => return Ok(Err(Error { layer: Layer::Namespaces, ..error })),
+        };
     let plan = Plan {
         name: scratch.name(),
         identity,
@@ -120,9 +121,12 @@ fn held(held: &jern_sandbox::Held) -> Vec<Finding> {
         status,
         format!("processes are bounded by {}, and memory by {}", held.pids_by, held.memory_by),
     );
-    findings.push(bounds.remedy(
-        "For a hard bound on memory, run as root, or under `systemd-run --user --scope -p Delegate=yes`",
-    ));
+    findings.push(bounds.remedy(if held.namespaces.iter().any(|name| name == "user") {
+        "For a hard bound on memory, run as root, or under `systemd-run --user --scope -p Delegate=yes`"
+    } else {
+        "For a hard bound on memory, run alone in a cgroup that can be written: in a container, use --privileged; \
+         elsewhere, `systemd-run --scope -p Delegate=yes`"
+    }));
     findings
 }
 
