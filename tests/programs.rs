@@ -9,8 +9,10 @@ fn python_has_venvs_pools_event_loops_and_every_kind_of_local_socket() {
 import asyncio, getpass, multiprocessing, socket
 print(multiprocessing.Pool(2).map(abs, [-4, -5]), getpass.getuser(), [name for _, name in socket.if_nameindex()])
 async def main():
-    server = await asyncio.start_server(lambda _, writer: writer.write(b"async"), "localhost", 7003)
-    print(await (await asyncio.open_connection("localhost", 7003))[0].read(5))
+    server = await asyncio.start_server(lambda _, writer: (writer.write(b"async"), writer.close()), "localhost", 7003)
+    # Python 3.13 closes the connection once its writer is dropped.
+    reader, writer = await asyncio.open_connection("localhost", 7003)
+    print(await reader.read(5))
 asyncio.run(main())
 for family, address in [(socket.AF_INET, (socket.gethostname(), 7004)), (socket.AF_INET6, ("::1", 7004)), (socket.AF_UNIX, "/tmp/s")]:
     receiver = socket.socket(family, socket.SOCK_DGRAM)
