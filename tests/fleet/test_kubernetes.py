@@ -31,7 +31,7 @@ class Cluster(World):
             " --token-auth-file tokens.csv --authorization-mode RBAC --allow-privileged"
             " --service-account-issuer test --service-account-key-file accounts.pem"
             " --service-account-signing-key-file accounts.pem",
-            ready="kubectl get namespace default",
+            ready="kubectl get --raw /readyz",
         )
         cls.serve(
             "kube-controller-manager --kubeconfig .kube/config --controllers job,serviceaccount"
@@ -48,9 +48,9 @@ class Cluster(World):
 
     def test_the_job_is_accepted_and_its_pod_finds_the_spec_and_has_time_to_publish(self):
         self.namespace("jern", "privileged")
-        self.sh("""mkdir attempt; echo {} > attempt/spec.json; echo made-up > attempt/push-token
+        self.sh("""mkdir attempt; echo {} > attempt/spec.json; echo made-up > attempt/push-token; echo AWS_REGION=a > store.env
                    kubectl create secret generic jern-attempt --namespace jern --from-file attempt/
-                   kubectl create secret generic jern-store --namespace jern --from-literal AWS_REGION=test""")
+                   kubectl create secret generic jern-store --namespace jern --from-env-file store.env""")
         self.sh(f"{CREATE} --namespace jern", MANIFEST)
         (pod,) = self.wait_until("the Job has a pod", lambda: self.listed("pods", "jern"))
 
