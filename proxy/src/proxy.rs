@@ -158,6 +158,8 @@ impl Proxy {
     ) where
         F: Future<Output = ()> + Send + 'static,
     {
+        // Each connection inherits this.
+        let _ = rustix::net::sockopt::set_tcp_nodelay(&listener, true);
         let proxy = self.clone();
         self.spawn(async move {
             loop {
@@ -169,12 +171,14 @@ impl Proxy {
                     let _ = client.write_all(BUSY).await;
                     continue;
                 };
-                let _ = client.set_nodelay(true);
+
                 let connection = serve(proxy.clone(), client);
                 proxy.spawn(async move {
                     connection.await;
                     drop(slot);
                 });
+                // This client is waiting, and the next has most likely not come yet.
+                tokio::task::yield_now().await;
             }
         });
     }

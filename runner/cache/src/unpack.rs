@@ -55,7 +55,7 @@ impl<'a> Unpacker<'a> {
         let writers = thread::available_parallelism().map_or(1, |count| count.get().min(MAX_WRITERS));
         thread::scope(|scope| {
             let (batches, queue) = sync_channel(BATCHES_WAITING);
-            let writers = vec![Arc::new(Mutex::new(queue)); writers].into_iter();
+            let writers = std::iter::repeat_n(Arc::new(Mutex::new(queue)), writers);
             let writers = writers
                 .map(|queue| thread::Builder::new().spawn_scoped(scope, move || self.write_batches(&queue)));
             let writers = writers.collect::<io::Result<Vec<_>>>()?;

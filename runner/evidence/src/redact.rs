@@ -83,18 +83,24 @@ impl Redactor {
         }
     }
 
-    /// `value` as redacted JSON.
-    pub(crate) fn serialize(&self, value: &impl serde::Serialize) -> serde_json::Result<Vec<u8>> {
-        let bytes = serde_json::to_vec(value)?;
+    /// Appends `value` as redacted JSON.
+    pub(crate) fn serialize(
+        &self,
+        value: &impl serde::Serialize,
+        to: &mut Vec<u8>,
+    ) -> serde_json::Result<()> {
+        let start = to.len();
+        serde_json::to_writer(&mut *to, value)?;
         // A secret that JSON would escape cannot be looked for in these bytes.
         let is_escaped = |secret: &String| secret.bytes().any(|byte| byte < b' ' || b"\"\\".contains(&byte));
         let may_hide = self.0.read().unwrap_or_else(PoisonError::into_inner).values.iter().any(is_escaped);
-        if !may_hide && self.spans(&bytes).is_empty() {
-            return Ok(bytes);
+        if !may_hide && self.spans(&to[start..]).is_empty() {
+            return Ok(());
         }
+        to.truncate(start);
         let mut tree = serde_json::to_value(value)?;
         self.json(&mut tree);
-        serde_json::to_vec(&tree)
+        serde_json::to_writer(to, &tree)
     }
 
     /// Where secrets lie in `bytes`. Those that overlap make one span, so that no part of either shows.
@@ -210,7 +216,9 @@ mod tests {
         let redactor = Redactor::default();
         redactor.hide("KEY", "quote\"and\nline");
         let mut value = serde_json::json!({"quote\"and\nline": [r#"{"a": "quote\"and\nline"}"#]});
-        value = serde_json::from_slice(&redactor.serialize(&value).unwrap()).unwrap();
+        let mut json = Vec::new();
+        redactor.serialize(&value, &mut json).unwrap();
+        value = serde_json::from_slice(&json).unwrap();
         assert_eq!(value, serde_json::json!({"[secret:KEY]": [r#"{"a": "[secret:KEY]"}"#]}));
     }
 

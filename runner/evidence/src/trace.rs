@@ -12,8 +12,8 @@ use tokio::sync::watch;
 use crate::{Error, Event, Folder, Redactor, SCHEMA_VERSION, sha256};
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
-/// What a line has around its event.
-const FRAME_BYTES: usize = 128;
+/// Enough for a long model request, whose fresh pages would cost more than the writing.
+const KEPT_BUFFER_BYTES: usize = 2 << 20;
 /// What the first line has in place of a hash.
 const NO_LINE: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 
@@ -26,6 +26,7 @@ pub struct Trace {
 
 struct Writer {
     file: File,
+    line: Vec<u8>,
     length: u64,
     prev: String,
 }
@@ -34,7 +35,7 @@ impl Trace {
     pub(crate) fn new(file: File, redactor: Arc<Redactor>) -> Self {
         // It tells `resume` that this run lives. A file system without locks only loses that check.
         let _ = file.try_lock();
-        let writer = Writer { file, length: 0, prev: NO_LINE.to_owned() };
+        let writer = Writer { file, line: Vec::new(), length: 0, prev: NO_LINE.to_owned() };
         Self { redactor, writer: Some(writer).into(), failure: watch::Sender::new(None) }
     }
 
@@ -47,7 +48,7 @@ impl Trace {
         }
         let End { length, prev, .. } = folder.read_trace(drop)?;
         file.set_len(length).map_err(Error::at(&path))?;
-        let writer = Writer { file, length, prev };
+        let writer = Writer { file, line: Vec::new(), length, prev };
         Ok(Self { redactor: Arc::default(), writer: Some(writer).into(), failure: watch::Sender::new(None) })
     }
 
@@ -82,20 +83,23 @@ impl Trace {
     }
 
     fn write(&self, event: &Event) -> io::Result<()> {
-        let object = self.redactor.serialize(event)?;
-        let fields = object.strip_prefix(b"{").and_then(|rest| rest.strip_suffix(b"}"));
-        let fields = fields.ok_or_else(|| io::Error::other("an event is not an object"))?;
         let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
         let writer = writer.as_mut().ok_or_else(|| io::Error::other("it is closed"))?;
 
-        let mut line = Vec::with_capacity(fields.len() + FRAME_BYTES);
-        write!(line, r#"{{"ts":"{:.3}","#, jiff::Timestamp::now())?;
-        line.extend_from_slice(fields);
+        let line = &mut writer.line;
+        line.clear();
+        line.shrink_to(KEPT_BUFFER_BYTES);
+        write!(line, r#"{{"ts":"{:.3}""#, jiff::Timestamp::now())?;
+        // The event's own braces give way, so that its fields lie between ours.
+        let opening = line.len();
+        self.redactor.serialize(event, line)?;
+        line[opening] = b',';
+        line.pop();
         write!(line, r#","prev":"{}"}}"#, writer.prev)?;
         let hash = sha256(&line);
         line.push(b'\n');
         // Half a line would break the chain for all that could still be written after it.
-        writer.file.write_all(&line).inspect_err(|_| _ = writer.file.set_len(writer.length))?;
+        writer.file.write_all(line).inspect_err(|_| _ = writer.file.set_len(writer.length))?;
         writer.length += line.len() as u64;
         writer.prev = hash;
         Ok(())

@@ -43,6 +43,8 @@ pub(crate) struct Attempt {
     policy_files: PolicyFiles,
     /// The home that setup and the agent share.
     home: PathBuf,
+    /// So that a later install, under a policy that allows the host, goes to the same registry as setup.
+    registry_variables: Variables,
     /// A copy of the tree and the home as setup left them.
     pristine: Option<PathBuf>,
     /// Locked while one is taken, so that an earlier one never overwrites a later.

@@ -63,6 +63,7 @@ impl Attempt {
         let secrets = read_secrets(&spec, &redactor).await?;
         let signing_key = read_keys(&spec, &redactor).await.map_err(Failure::bad)?;
         let identity = Identity::choose()?;
+        identity.check_capabilities()?;
         raise_descriptor_limit();
         tokio::task::block_in_place(|| rescue::clear_dead_runs(&console));
 
@@ -113,6 +114,7 @@ impl Attempt {
             home: site.new_home()?,
             tree: tree.into(),
             site: site.into(),
+            registry_variables: Variables::new(),
             pristine: None,
             latest_checkpoint: Arc::default(),
             pushed: None.into(),

@@ -13,7 +13,7 @@ use super::Attempt;
 use super::cache::Cache;
 use super::ending::Ending;
 use crate::confinement::Purpose;
-use crate::environment::Setup;
+use crate::environment::{Answer, Setup};
 use crate::failure::Failure;
 use crate::shell::{self, Job};
 use crate::variables::{self, Variables};
@@ -46,8 +46,20 @@ impl Attempt {
         };
         if let Ok(setup) = &self.environment.setup {
             self.recorder.phase(Phase::Setup, &format!("Setting up {}", self.environment.name));
-            let (cache, why) = self.restore_or_run(setup, ending).await?;
-            (record.cache, record.why) = (cache, Some(why));
+            let cache = Cache::new(self, setup, self.cache_roots(setup))?;
+            // The package managers are slow to answer, but an entry may count on the files that they give.
+            let (answer, restored) = match setup.inquiry.may_give_files() {
+                true => (self.ask_registries(setup).await, cache.restore().await),
+                false => tokio::join!(self.ask_registries(setup), cache.restore()),
+            };
+            let answer = answer?;
+            (record.cache, record.why) = match restored? {
+                Ok(why) => (CacheUse::Hit, Some(why)),
+                Err(why) => {
+                    (CacheUse::Miss, Some(self.run_and_save(setup, &answer, &cache, why, ending).await?))
+                }
+            };
+            self.registry_variables = answer.variables;
             if let Err(why) = self.absorb_setup() {
                 ending.abort(format!("what setup made cannot be recorded: {why}"));
             }
@@ -56,60 +68,56 @@ impl Attempt {
         Ok(())
     }
 
-    async fn restore_or_run(
-        &self,
-        setup: &Setup,
-        ending: &mut Ending,
-    ) -> Result<(CacheUse, String), Failure> {
-        for (name, content) in setup.access.iter().flat_map(|access| &access.files) {
-            self.site.put(&self.home, name, content)?;
-        }
-        let roots = Roots {
+    fn cache_roots(&self, setup: &Setup) -> Roots {
+        Roots {
             workspace: Root { path: self.tree.path(), seen_at: WORKSPACE },
             home: Root { path: self.home.clone(), seen_at: HOME },
             owner: self.site.identity.owner(),
             tools: setup.tools.clone(),
-        };
-        let cache = Cache::new(self, setup, roots)?;
-        let why_missed = match cache.restore().await? {
-            Ok(why) => return Ok((CacheUse::Hit, why)),
-            Err(why) => why,
-        };
+        }
+    }
+
+    async fn ask_registries(&self, setup: &Setup) -> Result<Answer, Failure> {
+        let answer = setup.inquiry.ask().await.map_err(Failure::bad)?;
+        answer.files.iter().try_for_each(|(name, content)| self.site.put(&self.home, name, content))?;
+        Ok(answer)
+    }
+
+    /// Returns what the receipt is to say of the cache.
+    async fn run_and_save(
+        &self,
+        setup: &Setup,
+        answer: &Answer,
+        cache: &Cache<'_>,
+        why_missed: String,
+        ending: &mut Ending,
+    ) -> Result<String, Failure> {
         self.recorder.console.step(&format!("cache miss: {why_missed}"));
         let before = cache.snapshot().await;
-        self.run_setup(setup, ending).await?;
+        self.run_setup(setup, answer, ending).await?;
         let saved = if ending.is_cut_short {
             Err("setup did not finish".to_owned())
         } else {
             cache.save(before).await
         };
-        saved
-            .as_ref()
-            .err()
-            .into_iter()
-            .for_each(|why| self.recorder.console.step(&format!("not cached: {why}")));
-        Ok((
-            CacheUse::Miss,
-            saved.map_or_else(
-                |why| format!("{why_missed}; not cached: {why}"),
-                |()| format!("{why_missed}; saved"),
-            ),
-        ))
+        let Err(why) = saved else { return Ok(format!("{why_missed}; saved")) };
+        self.recorder.console.step(&format!("not cached: {why}"));
+        Ok(format!("{why_missed}; not cached: {why}"))
     }
 
     /// With no secret, no gateway and no MCP server, and the network open to the setup hosts alone.
-    async fn run_setup(&self, setup: &Setup, ending: &mut Ending) -> Result<(), Failure> {
+    async fn run_setup(&self, setup: &Setup, answer: &Answer, ending: &mut Ending) -> Result<(), Failure> {
         let purpose = Purpose {
             phase: Phase::Setup,
             workspace: self.tree.path(),
             home: self.home.clone(),
             read_only: [".jern", "jern.json"].map(Into::into).into(),
-            reach: Reach::Setup(setup.hosts.clone()),
+            reach: Reach::Setup(answer.hosts.clone()),
             addresses: Vec::new(),
         };
         let (confinement, _) = self.site.confine(purpose).await?;
         let mut variables = confinement.variables.clone();
-        variables.extend(variables::of(QUIET).into_iter().chain(self.registry_variables()));
+        variables.extend(variables::of(QUIET).into_iter().chain(answer.variables.clone()));
         let (sandbox, limit) = (&confinement.sandbox, self.spec.environment.setup_timeout());
         let run = async {
             let job = Job::start(
@@ -196,12 +204,6 @@ impl Attempt {
         Ok(())
     }
 
-    /// So that a later install, under a policy that allows the host, goes to the same registry.
-    fn registry_variables(&self) -> Variables {
-        let access = self.environment.setup.iter().flat_map(|setup| &setup.access);
-        access.flat_map(|access| access.variables.clone()).filter(|(_, value)| !value.is_empty()).collect()
-    }
-
     /// Puts what was installed on `PATH`, after the runner's own program and before the machine's.
     pub(super) fn add_installed(&self, variables: &mut Variables, workspace: &Path, home: &Path) {
         let folders = PROGRAM_FOLDERS.iter().zip([workspace, home]).flat_map(|((seen_at, folders), real)| {
@@ -212,6 +214,6 @@ impl Attempt {
         });
         let installed: String = folders.filter(|_| self.environment.setup.is_ok()).collect();
         variables.entry("PATH".to_owned()).and_modify(|path| path.insert_str(BIN.len(), &installed));
-        variables.extend(self.registry_variables());
+        variables.extend(self.registry_variables.clone());
     }
 }

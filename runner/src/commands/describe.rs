@@ -38,7 +38,8 @@ fn allow_comments(schema: &mut Schema) {
 pub(super) fn completions(shell: clap_complete::Shell) -> ExitCode {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
-    console::print(&String::from_utf8_lossy(&script));
+    // For bash, the generator spells a program's hyphen in two ways, and then no command matches its own case.
+    console::print(&String::from_utf8_lossy(&script).replace("jern__subcmd__runner", "jern__runner"));
     ExitCode::SUCCESS
 }
 

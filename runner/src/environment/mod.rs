@@ -1,6 +1,7 @@
 //! An attempt's environment: its tools, its revision, and what its setup is to run and reach.
 
 mod catalog;
+mod reach;
 mod registries;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,12 +9,12 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
 
-use jern_policy::HostPattern;
 use serde_json::json;
 
 pub(crate) use self::catalog::Catalog;
 use self::catalog::Toolchain;
-use self::registries::Access;
+pub(crate) use self::reach::Answer;
+use self::reach::Inquiry;
 use crate::spec;
 use crate::variables::{find_program, is_program};
 
@@ -29,8 +30,7 @@ pub(crate) struct Environment {
 
 pub(crate) struct Setup {
     pub(crate) command: String,
-    pub(crate) hosts: Vec<HostPattern>,
-    pub(crate) access: Vec<Access>,
+    pub(crate) inquiry: Inquiry,
     pub(crate) lockfiles: Vec<String>,
     /// The declared tools by real path, each with its name.
     pub(crate) tools: Vec<(String, PathBuf)>,
@@ -67,21 +67,8 @@ impl Environment {
             return Ok(environment);
         }
 
-        let is_default = spec.setup.is_none();
-        let used = if is_default {
-            steps.iter().map(|(toolchain, _)| *toolchain).collect()
-        } else {
-            toolchains.clone()
-        };
-        // Each of these waits on other programs, some of which are slow to start.
-        let for_setup = async {
-            if command.is_empty() {
-                None
-            } else {
-                Some(tokio::join!(reach(&used, spec), locate(catalog, &toolchains)))
-            }
-        };
-        let (for_setup, (versions, revision)) = tokio::join!(for_setup, revision(catalog, &toolchains, spec));
+        let ((versions, revision), tools) =
+            tokio::join!(revision(catalog, &toolchains, spec), locate(catalog, &toolchains));
         let name = &environment.name;
         if let Some(pinned) = spec.revision.as_ref().filter(|pinned| **pinned != revision) {
             return Err(format!(
@@ -89,7 +76,10 @@ impl Environment {
             ));
         }
         environment.revision = Some(revision);
-        let Some((reach, tools)) = for_setup else { return Ok(environment) };
+        if command.is_empty() {
+            return Ok(environment);
+        }
+        let is_default = spec.setup.is_none();
 
         let is_needed = |tool: &String| match is_default {
             true => steps.iter().any(|(_, step)| step.needs.contains(tool)),
@@ -103,14 +93,18 @@ impl Environment {
                 "the setup of the {name} environment needs `{tool}`, which is not on PATH or does not run; install it, or pass --no-setup"
             ));
         }
-        let (hosts, access) = reach?;
+        let used = if is_default {
+            steps.iter().map(|(toolchain, _)| *toolchain).collect()
+        } else {
+            toolchains.clone()
+        };
         let lockfiles = toolchains
             .iter()
             .flat_map(|toolchain| &toolchain.lockfiles)
             .chain(&spec.lockfiles)
             .cloned()
             .collect();
-        environment.setup = Ok(Setup { command, hosts, access, lockfiles, tools });
+        environment.setup = Ok(Setup { command, inquiry: Inquiry::new(&used, spec)?, lockfiles, tools });
         Ok(environment)
     }
 }
@@ -144,40 +138,6 @@ pub(crate) async fn revision(
 
 fn tools_of<'a>(toolchains: &[&'a Toolchain]) -> BTreeSet<&'a String> {
     toolchains.iter().flat_map(|toolchain| &toolchain.tools).collect()
-}
-
-async fn reach(
-    toolchains: &[&Toolchain],
-    spec: &spec::Environment,
-) -> Result<(Vec<HostPattern>, Vec<Access>), String> {
-    let ask_for_hosts = |why: String| {
-        format!("{why}; name the hosts that setup may reach in environment.setup_hosts, or pass --no-setup")
-    };
-    let listed = spec
-        .setup_hosts
-        .clone()
-        .unwrap_or_else(|| toolchains.iter().flat_map(|toolchain| toolchain.hosts.clone()).collect());
-    let hosts: Result<Vec<_>, _> = listed.into_iter().map(HostPattern::try_from).collect();
-    let (mut hosts, mut all) =
-        (hosts.map_err(|fault| format!("environment.setup_hosts: {fault}"))?, Vec::new());
-    let registries = toolchains.iter().filter_map(|toolchain| toolchain.registry);
-    let asked = registries.map(async |registry| (registry, registry.access().await));
-    for (registry, access) in futures_util::future::join_all(asked).await {
-        match access.as_ref().map(Access::hosts) {
-            _ if spec.setup_hosts.is_some() => {}
-            Some(Ok(found)) => hosts.extend(found),
-            // The operator's own command may need no registry at all.
-            _ if spec.setup.is_some() => {}
-            Some(Err(fault)) => {
-                return Err(ask_for_hosts(format!(
-                    "{registry:?}'s registry has to be reached by name: {fault}"
-                )));
-            }
-            None => return Err(ask_for_hosts(format!("{registry:?} does not say where its registry is"))),
-        }
-        all.extend(access);
-    }
-    Ok((hosts, all))
 }
 
 /// Every copy of each tool on `PATH`, since a command may name any of them. The one that runs comes first.

@@ -1,0 +1,75 @@
+//! What setup may reach, and what it needs in order to. Finding that out runs the package managers.
+
+use jern_policy::HostPattern;
+
+use super::catalog::Toolchain;
+use super::registries::Registry;
+use crate::spec;
+use crate::variables::Variables;
+
+/// What is known before anyone is asked.
+pub(crate) struct Inquiry {
+    listed: Vec<HostPattern>,
+    registries: Vec<Registry>,
+    /// Whether the registries' hosts are wanted beside those that are listed.
+    takes_their_hosts: bool,
+    /// The operator's own command may need no registry at all.
+    needs_an_answer: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Answer {
+    pub(crate) hosts: Vec<HostPattern>,
+    pub(crate) variables: Variables,
+    /// Within the home, each with its content.
+    pub(crate) files: Vec<(&'static str, String)>,
+}
+
+impl Inquiry {
+    pub(super) fn new(toolchains: &[&Toolchain], spec: &spec::Environment) -> Result<Self, String> {
+        let defaults = || toolchains.iter().flat_map(|toolchain| toolchain.hosts.clone()).collect();
+        let listed = spec.setup_hosts.clone().unwrap_or_else(defaults).into_iter().map(HostPattern::try_from);
+        Ok(Self {
+            listed: listed
+                .collect::<Result<_, _>>()
+                .map_err(|fault| format!("environment.setup_hosts: {fault}"))?,
+            registries: toolchains.iter().filter_map(|toolchain| toolchain.registry).collect(),
+            takes_their_hosts: spec.setup_hosts.is_none(),
+            needs_an_answer: spec.setup.is_none(),
+        })
+    }
+
+    pub(crate) fn may_give_files(&self) -> bool {
+        self.registries.iter().any(|registry| matches!(registry, Registry::Cargo))
+    }
+
+    /// The error is the operator's to mend.
+    pub(crate) async fn ask(&self) -> Result<Answer, String> {
+        let ask_for_hosts = |why: String| {
+            format!(
+                "{why}; name the hosts that setup may reach in environment.setup_hosts, or pass --no-setup"
+            )
+        };
+        let mut answer = Answer { hosts: self.listed.clone(), ..Answer::default() };
+        let asked = self.registries.iter().map(async |registry| (registry, registry.access().await));
+        for (registry, access) in futures_util::future::join_all(asked).await {
+            match access.as_ref().map(|access| access.hosts()) {
+                _ if !self.takes_their_hosts => {}
+                Some(Ok(found)) => answer.hosts.extend(found),
+                _ if !self.needs_an_answer => {}
+                Some(Err(fault)) => {
+                    return Err(ask_for_hosts(format!(
+                        "{registry:?}'s registry has to be reached by name: {fault}"
+                    )));
+                }
+                None => {
+                    return Err(ask_for_hosts(format!("{registry:?} does not say where its registry is")));
+                }
+            }
+            let access = access.unwrap_or_default();
+            answer.variables.extend(access.variables.into_iter().filter(|(_, value)| !value.is_empty()));
+            answer.files.extend(access.files);
+        }
+        Ok(answer)
+    }
+}
