@@ -91,7 +91,7 @@ print(status("GET http://docs.test/ HTTP/1.1\r\nBig: " + "a" * 100_000 + "\r\n\r
 }
 
 #[test]
-fn a_tunnel_checks_every_request_whether_plain_or_not_and_answers_them_in_order() {
+fn a_tunnel_checks_every_request_whether_simple_or_not_and_answers_them_in_order() {
     let (world, spec) = allowing(&["docs.test"]);
     let program = r#"
 import re
@@ -99,22 +99,28 @@ get = lambda path, host="docs.test", more="": f"GET {path} HTTP/1.1\r\nHost: {ho
 def exchange(*requests):
     client = tunnel("docs.test:80")
     client.sendall("".join(requests).encode()); client.shutdown(socket.SHUT_WR)
-    print(*re.findall(r"HTTP/1.1 (\d+)", rest(client).decode()))
+    text = rest(client).decode()
+    print(*re.findall(r"HTTP/1.1 (\d+)", text), len("".join(re.findall(r"(?m)^z+", text))))
 exchange(get("/slow?0.2"), get("/empty"))
 exchange(get("/slow?0.2"), get("/empty", more="Content-Length: 0\r\n"), get("/hello", "other.test"), get("/hello"))
 exchange(get("/empty"), get("http://other.test/hello"))
+exchange(get("/chunks"), get("/hello").replace("GET", "HEAD"), get("/drip?2"), get("/hello", "other.test"))
+exchange(get("/until-close"), get("/hello"))
 # A head that comes in pieces, with the tunnel's first bytes behind it.
 client = socket.create_connection(PROXY)
 client.sendall(b"CONNECT docs.test:80 HT"); __import__("time").sleep(0.1); client.sendall(b"TP/1.1\r\n\r\n" + get("/empty").encode())
 print(head(client)[9:12], head(client)[9:12])
 "#;
     let run = python(&world, spec, program).ok();
-    assert_eq!(run.log(), "200 204\n200 204 403 200\n204 403\n200 204\n");
+    assert_eq!(
+        run.log(),
+        "200 204 0\n200 204 403 200 0\n204 403 0\n103 200 200 200 403 70001\n200 2\n200 204\n"
+    );
     assert_lacks(&world.origin_log(), &["other.test"]);
     let network = &run.receipt["network"];
     assert_eq!(
         (&network["contacts"], &network["refused"]),
-        (&json!({"docs.test": 4}), &json!({"other.test": 2}))
+        (&json!({"docs.test": 6}), &json!({"other.test": 3}))
     );
 }
 

@@ -81,3 +81,17 @@ fn suggest_gives_a_diff_that_would_allow_what_was_refused_and_applies_nothing() 
     world.write("suggested.diff", diff).outside("cd repo && git apply ../suggested.diff");
     world.calls(spec, calls).ok().replied(&["hi there", "hi", "hello", "Changed"]);
 }
+
+#[test]
+fn a_misspelt_path_is_pointed_out_and_so_is_what_it_cost() {
+    let world = World::new();
+    world.write("repo/parser/a", "").write("repo/tests/data/b", "");
+    world.baseline(json!({"edits_within": ["parsr/", "docs/", "tests/*.py"], "protected_paths": ["tests/dta/b", "tests/data/b"]}));
+    let slips = [r#"nothing is called "parsr/"; did you mean "parser/"?"#, r#"did you mean "tests/data/b"?"#];
+    let run = world.sh("echo x > parser/a").ok();
+    for said in [&run.stderr, &world.cli(&["policy", "show", "repo"]).ok().stderr] {
+        assert_has(said, &slips);
+        assert_eq!(said.matches("did you mean").count(), 2);
+    }
+    assert_has(&run.stderr, &["parser/a is left out: parser/a is outside edits_within", "policy suggest"]);
+}

@@ -15,23 +15,20 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Uri, Version};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use jern_policy::{Denial, Host};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio::sync::Mutex;
-use tokio::time::timeout;
 
 use crate::client::{Connection, Scheme};
 use crate::connector::Target;
 use crate::ledger::{Contact, printable};
 use crate::meter::Meter;
 use crate::proxy::{HANDSHAKE_TIME, Rejection};
-use crate::tunnel::{Client, Rewound, read_some};
-use crate::{Body, BoxError, Proxy, Via, full, plain};
+use crate::{Body, BoxError, Proxy, Via, full};
 
 /// How long a connection is kept between requests.
-const IDLE_TIME: Duration = Duration::from_secs(300);
-const MAX_HEAD_BYTES: usize = 64 << 10;
-const TUNNEL_IS_OPEN: &str = "HTTP/1.1 200 OK\r\n\r\n";
+pub(crate) const IDLE_TIME: Duration = Duration::from_secs(300);
+pub(crate) const MAX_HEAD_BYTES: usize = 64 << 10;
 const HOP_BY_HOP: [&str; 8] = [
     "connection",
     "proxy-connection",
@@ -62,52 +59,12 @@ struct Session {
     sequel: Option<Sequel>,
 }
 
-enum Sequel {
+pub(crate) enum Sequel {
     Tunnel { client: OnUpgrade, origin: TcpStream, target: Target },
     WebSocket { client: OnUpgrade, origin: OnUpgrade, _contact: Option<Contact> },
 }
 
 impl Proxy {
-    /// Serves a client that knows that this is a proxy.
-    pub(crate) async fn serve_http(self: Arc<Self>, stream: TcpStream) {
-        let mut client = Client { stream, read: Vec::new() };
-        let Ok(Ok(())) = timeout(HANDSHAKE_TIME, read_some(&client.stream, &mut client.read)).await else {
-            return;
-        };
-        let tunnel = match plain::connect(&client.read) {
-            Some((length, (host, port))) => {
-                client.read = client.read.split_off(length);
-                self.open_tunnel(client, &host, port).await
-            }
-            None => Box::pin(self.clone().converse_until_tunnel(client)).await,
-        };
-        if let Some((client, origin, target)) = tunnel {
-            self.carry(client, origin, target).await;
-        }
-    }
-
-    async fn open_tunnel(
-        &self,
-        mut client: Client,
-        host: &str,
-        port: u16,
-    ) -> Option<(Client, TcpStream, Target)> {
-        let dialled = self.dial_tunnel(host, port).await;
-        let answer = dialled.as_ref().map_or_else(Rejection::as_last_response, |_| TUNNEL_IS_OPEN.to_owned());
-        client.stream.write_all(answer.as_bytes()).await.ok()?;
-        dialled.ok().map(|(origin, target)| (client, origin, target))
-    }
-
-    async fn converse_until_tunnel(self: Arc<Self>, client: Client) -> Option<(Client, TcpStream, Target)> {
-        let Sequel::Tunnel { client, origin, target } =
-            self.converse(client.rewound(), Entrance::Proxy, None).await?
-        else {
-            return None;
-        };
-        let parts = client.await.ok()?.downcast::<TokioIo<Rewound>>().ok()?;
-        Some((Client::resumed(&parts.read_buf, parts.io.into_inner())?, origin, target))
-    }
-
     /// Serves a client that cannot ask for a tunnel.
     pub(crate) async fn serve_requests(
         self: Arc<Self>,
@@ -118,16 +75,8 @@ impl Proxy {
         Box::pin(self.converse(client, entrance, origin)).await;
     }
 
-    pub(crate) async fn dial_tunnel(&self, host: &str, port: u16) -> Result<(TcpStream, Target), Rejection> {
-        let target = self.admit(host, port, Via::Tunnel)?;
-        let origin = Box::pin(self.connector.tunnel(&target))
-            .await
-            .map_err(|error| self.unreached(&target, Via::Tunnel, error))?;
-        Ok((origin, target))
-    }
-
     /// Answers requests until the client has finished. Returns the tunnel that it asked for, if any.
-    async fn converse(
+    pub(crate) async fn converse(
         self: Arc<Self>,
         client: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         entrance: Entrance,

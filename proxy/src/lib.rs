@@ -17,21 +17,23 @@
 
 mod address;
 mod client;
+mod connect;
 mod connector;
 mod direct;
 mod dns;
 mod fetch;
 mod forward;
 mod greeting;
+mod head;
 mod ledger;
 mod meter;
 mod page;
-mod plain;
 mod pool;
 mod proxy;
 mod reach;
 mod relay;
 mod tunnel;
+mod verbatim;
 
 pub use client::{Body, BoxError, full};
 pub use connector::{ConnectError, Connector, Upstream};

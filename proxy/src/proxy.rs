@@ -14,7 +14,6 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::connector::Target;
-
 use crate::ledger::{Ledger, printable};
 use crate::meter::Meter;
 use crate::{Body, ConnectError, Connector, Event, Reach, Via, full};
@@ -171,7 +170,6 @@ impl Proxy {
                     let _ = client.write_all(BUSY).await;
                     continue;
                 };
-
                 let connection = serve(proxy.clone(), client);
                 proxy.spawn(async move {
                     connection.await;
@@ -206,7 +204,6 @@ impl Rejection {
         let mut response = Response::new(full(format!("{}\n", self.message)));
         *response.status_mut() = self.status;
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(PLAIN_TEXT));
-
         response.headers_mut().insert("proxy-status", HeaderValue::from_static(PROXY_STATUS));
         response
     }

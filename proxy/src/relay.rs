@@ -21,19 +21,25 @@ static SPARE_PIPES: Mutex<Vec<(OwnedFd, OwnedFd)>> = Mutex::new(Vec::new());
 /// Relays until both sides have finished, or either fails. One side's end of input is passed on,
 /// and the other direction goes on. There is no idle limit.
 pub(crate) async fn relay(inside: &TcpStream, outside: &TcpStream, meter: &Meter) -> io::Result<()> {
-    let upload =
-        async { pump(inside, outside, |bytes| meter.will_send(bytes)).await.map(|()| end_output(outside)) };
-    let download = async { download(outside, inside, meter).await.map(|()| end_output(inside)) };
+    let upload = async {
+        pump(inside, outside, u64::MAX, |bytes| meter.will_send(bytes)).await.map(|()| end_output(outside))
+    };
+    let download = async { download(outside, inside, u64::MAX, meter).await.map(|()| end_output(inside)) };
     tokio::try_join!(upload, download).map(drop)
 }
 
-/// Relays one direction until `outside` has finished, and leaves `inside` open.
-pub(crate) async fn download(outside: &TcpStream, inside: &TcpStream, meter: &Meter) -> io::Result<()> {
+/// Relays `most` bytes, or fewer if `outside` finishes, and leaves `inside` open.
+pub(crate) async fn download(
+    outside: &TcpStream,
+    inside: &TcpStream,
+    most: u64,
+    meter: &Meter,
+) -> io::Result<()> {
     let count = |bytes| {
         meter.did_receive(bytes);
         Ok(())
     };
-    pump(outside, inside, count).await
+    pump(outside, inside, most, count).await
 }
 
 fn end_output(stream: &TcpStream) {
@@ -41,18 +47,20 @@ fn end_output(stream: &TcpStream) {
     let _ = rustix::net::shutdown(stream, Shutdown::Write);
 }
 
-async fn pump(from: &TcpStream, to: &TcpStream, count: impl Fn(usize) -> io::Result<()>) -> io::Result<()> {
-    loop {
+async fn pump(
+    from: &TcpStream,
+    to: &TcpStream,
+    mut most: u64,
+    count: impl Fn(usize) -> io::Result<()>,
+) -> io::Result<()> {
+    while most > 0 {
         from.readable().await?;
         let (drain, fill) = borrow_pipe()?;
-        match from.try_io(Interest::READABLE, || splice(from, &fill, PIPE_BYTES)) {
-            Ok(0) => {
-                give_back((drain, fill));
-
-                return Ok(());
-            }
+        match from.try_io(Interest::READABLE, || splice(from, &fill, most.min(PIPE_BYTES as u64) as usize)) {
+            Ok(0) => most = 0,
             Ok(mut in_flight) => {
                 count(in_flight)?;
+                most -= in_flight as u64;
                 while in_flight > 0 {
                     in_flight -= to.async_io(Interest::WRITABLE, || splice(&drain, to, in_flight)).await?;
                 }
@@ -62,6 +70,7 @@ async fn pump(from: &TcpStream, to: &TcpStream, count: impl Fn(usize) -> io::Res
         }
         give_back((drain, fill));
     }
+    Ok(())
 }
 
 fn splice(from: impl AsFd, to: impl AsFd, bytes: usize) -> io::Result<usize> {

@@ -1,7 +1,6 @@
 //! Tunnels. Nothing of the client's is passed on until its first bytes agree with the allowed host.
 
 use std::io::Cursor;
-use std::pin::pin;
 use std::sync::Arc;
 
 use jern_policy::{Denial, Host};
@@ -16,9 +15,10 @@ use crate::forward::Entrance;
 use crate::greeting::{self, Greeting};
 use crate::meter::Meter;
 use crate::proxy::HANDSHAKE_TIME;
-use crate::{Proxy, Via, plain, relay};
+use crate::verbatim::{self, Then};
+use crate::{Proxy, Via, relay};
 
-/// A longer head is no plain one.
+/// A longer head is no simple one.
 const FIRST_READ_BYTES: usize = 8 << 10;
 /// A fatal TLS alert, `access_denied`: the nearest thing to a 403 that a TLS client can show.
 pub(crate) const ACCESS_DENIED: [u8; 7] = [0x15, 3, 3, 0, 2, 2, 49];
@@ -101,54 +101,20 @@ impl Proxy {
         }
     }
 
-    /// Plain requests go straight through. From the first that is not, hyper serves the client.
+    /// Simple requests go straight through. From the first that is not, hyper serves the client.
     async fn carry_http(
         self: Arc<Self>,
         mut client: Client,
-        origin: TcpStream,
+        mut origin: TcpStream,
         target: Target,
         meter: Arc<Meter>,
     ) {
-        let connection = if plain::request(&client.read, &target).is_none() {
-            Box::pin(Connection::over(origin, target.clone(), meter.clone())).await.ok()
-        } else if relay_plain(&mut client, origin, &target, &meter).await == Some(true) {
-            None
-        } else {
-            return;
-        };
-        self.serve_requests(client.rewound(), Entrance::Tunnel { target, meter }, connection).await;
-    }
-}
-
-/// Returns whether the client has another request, which is not plain. If so, all before it are answered.
-async fn relay_plain(
-    client: &mut Client,
-    mut origin: TcpStream,
-    target: &Target,
-    meter: &Meter,
-) -> Option<bool> {
-    let (Client { stream, read }, (from_origin, mut to_origin)) = (client, origin.split());
-    let mut responses = pin!(relay::download(from_origin.as_ref(), stream, meter));
-    let requests = async {
-        while let Some(length) = plain::request(read, target) {
-            meter.will_send(length)?;
-            to_origin.write_all(&read[..length]).await?;
-            *read = read.split_off(length);
-            if read.is_empty() {
-                read_some(stream, read).await?;
-            }
+        if let Ok(Then::Serve) = verbatim::relay(&mut client, &mut origin, &target, &meter).await
+            && let Ok(connection) = Box::pin(Connection::over(origin, target.clone(), meter.clone())).await
+        {
+            self.serve_requests(client.rewound(), Entrance::Tunnel { target, meter }, Some(connection)).await;
         }
-        // The origin then closes once it has answered, which is the only way to tell that it has.
-        to_origin.shutdown().await
-    };
-    tokio::select! {
-        sent = requests => sent.ok()?,
-        _ = &mut responses => return None,
     }
-    if read.is_empty() {
-        return responses.await.ok().map(|()| false);
-    }
-    timeout(HANDSHAKE_TIME, responses).await.ok()?.ok().map(|()| true)
 }
 
 /// Waits for bytes, or their end, and only then makes room for them.

@@ -8,7 +8,7 @@ use jern_policy::Digest;
 
 use crate::agent::Preset;
 use crate::console::LogFormat;
-use crate::machine::Size;
+use crate::machine_size::Size;
 
 /// Runs one coding agent on one repository, confined, and gives a receipt for what held.
 #[derive(Parser)]

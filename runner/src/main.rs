@@ -15,7 +15,7 @@ mod environment;
 mod failure;
 mod gateway;
 mod github;
-mod machine;
+mod machine_size;
 mod policy_files;
 mod question;
 mod record;

@@ -2,11 +2,14 @@
 
 use std::path::Path;
 
-use jern_policy::{BASELINE_PATH, Digest, Document, JERN_JSON_PATH, Kind, Policy, Sources, json};
+use jern_policy::{BASELINE_PATH, Digest, Document, JERN_JSON_PATH, Kind, Policy, Rule, Sources, json};
 use serde::{Deserialize, Serialize};
 
 use crate::failure::Failure;
 use crate::spec;
+
+/// How many of a folder's names are searched for one that was meant.
+const MAX_NAMES: usize = 2000;
 
 /// The bytes as they were at the start. Nothing is read again later, when an agent could have written it.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -71,4 +74,33 @@ impl PolicyFiles {
         };
         sources.pin().map_err(Failure::bad)
     }
+}
+
+/// The policy's own warnings, and one for each path in it that is missing beneath `root` beside one of nearly that name.
+pub(crate) fn warnings(policy: &Policy, root: &Path) -> Vec<String> {
+    let mut warnings: Vec<_> = policy.warnings().cloned().collect();
+    let labels: Vec<_> = policy.sources().map(Document::label).collect();
+    let is_of_paths = |rule: &Rule| ["edits_within", "protected_paths"].contains(&rule.key);
+    for Rule { key, entries, source } in policy.rules().into_iter().filter(is_of_paths) {
+        let near = entries.iter().filter(|_| labels.contains(&source));
+        warnings.extend(near.filter_map(|entry| {
+            let meant = nearest_path(root, entry)?;
+            Some(format!("{source}: {key}: nothing is called {entry:?}; did you mean {meant:?}?"))
+        }));
+    }
+    warnings
+}
+
+/// `entry` with its first missing segment mended, if that is close to a name which is there.
+fn nearest_path(root: &Path, entry: &str) -> Option<String> {
+    let (mut segments, mut folder) = (entry.split('/').collect::<Vec<_>>(), root.to_owned());
+    let missing = segments.iter().take_while(|segment| !segment.contains('*')).position(|segment| {
+        folder.push(segment);
+        !folder.symlink_metadata().is_ok_and(|about| about.is_dir())
+    })?;
+    let beside = std::fs::read_dir(folder.parent()?).ok().filter(|_| folder.symlink_metadata().is_err())?;
+    let names: Vec<_> =
+        beside.take(MAX_NAMES).filter_map(|entry| entry.ok()?.file_name().into_string().ok()).collect();
+    segments[missing] = json::closest(segments[missing], names.iter().map(String::as_str))?;
+    Some(segments.join("/"))
 }

@@ -20,6 +20,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const PAUSE_FACTOR: u32 = 20;
 /// Memory has changed much if it has by one part in this many.
 const NOTABLE_PART: u64 = 16;
+/// Forked processes that write to their shared pages use more memory, at the same resident sizes.
+const FAIR_READING_LASTS: Duration = Duration::from_secs(1);
 /// The free space that the workspace's disk must keep, unless it began with less than twice this.
 const DISK_RESERVE_BYTES: u64 = 256 << 20;
 
@@ -55,8 +57,8 @@ struct State {
     cgroups: Cgroups,
     disk_reserve: Option<u64>,
     peak_bytes: u64,
-    /// The sum of resident sizes when the fair shares were last read.
-    resident_bytes: u64,
+    /// When the fair shares were last read, and the sum of resident sizes then.
+    last_fair_reading: Option<(Instant, u64)>,
     own_kills: u64,
     hit: BTreeSet<Bound>,
     is_finished: bool,
@@ -141,13 +143,15 @@ impl Watchdog {
             sum(|member| member.anonymous) + sum(|member| member.shared).max(in_files)
         };
         // Resident sizes count a page once for each process that shares it. The fair shares cost more to read,
-        // and hold up each process meanwhile, so within the bound they are read only once much has changed.
+        // and hold up each process meanwhile, so within the bound they are not read at every look.
         let resident = total(&members);
-        let is_settled = resident.abs_diff(state.resident_bytes) < state.resident_bytes / NOTABLE_PART;
+        let is_settled = state.last_fair_reading.is_some_and(|(at, then)| {
+            at.elapsed() < FAIR_READING_LASTS && resident.abs_diff(then) < then / NOTABLE_PART
+        });
         if resident <= self.bounds.memory_bytes && (resident <= state.peak_bytes || is_settled) {
             return;
         }
-        state.resident_bytes = resident;
+        state.last_fair_reading = Some((Instant::now(), resident));
         for member in &mut members {
             let shares = self.read(&format!("proc/{}/smaps_rollup", member.pid)).unwrap_or_default();
             member.anonymous = number(&shares, "Pss_Anon:").map_or(member.anonymous, |kib| kib << 10);

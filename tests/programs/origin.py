@@ -55,6 +55,14 @@ class Web(SimpleHTTPRequestHandler):
         elif url.path == "/slow":
             time.sleep(float(url.query))
             self.answer(b"late answer")
+        elif url.path == "/chunks":
+            for piece in ["HTTP/1.1 103 Early\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Enc", "oding: chunked\r\n\r\n1", "1170;a=b\r\n"]:
+                self.wfile.write(piece.encode())
+                time.sleep(0.02)
+            self.wfile.write(b"z" * 70_000 + b"\r\n1\r\nz\r\n0\r\nSum: 1\r\n\r\n")
+        elif url.path == "/until-close":
+            self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\nzz")
+            self.close_connection = True
         elif url.path == "/drip":
             self.answer(b"", Content_Length=int(url.query))
             for _ in range(int(url.query)):

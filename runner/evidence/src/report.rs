@@ -70,7 +70,6 @@ impl Folder {
             "rows": receipt.rows().into_iter().map(|(label, text)| (label, terminal_text(&text))).collect::<Vec<_>>(),
             "task": story.task,
             "summary": story.summary,
-
             "omitted": story.omitted,
             "patches": [["Changes", self.diff_lines(Self::PATCH)], ["Left out", self.diff_lines(Self::LEFT_OUT_PATCH)]],
             "hosts": hosts.collect::<Value>(),

@@ -13,6 +13,7 @@ use crate::{blocking, lock};
 
 /// The trace names this many left-out paths. `left-out.patch` has them all.
 const MAX_NAMED: usize = 5000;
+const MAX_EXPLAINED: usize = 5;
 
 impl Attempt {
     async fn take_checkpoint(&self) -> Result<Checkpoint, Failure> {
@@ -59,6 +60,7 @@ impl Attempt {
         match self.take_checkpoint().await {
             Ok(checkpoint) => {
                 self.withdraw_note();
+                self.explain_left_out(&checkpoint);
                 if let Some(denial) = &checkpoint.exceeded {
                     let (why, by) = (denial.message.clone(), denial.by.clone());
                     self.recorder.record(Event::LimitExceeded {
@@ -78,6 +80,20 @@ impl Attempt {
                 ));
                 None
             }
+        }
+    }
+
+    /// The receipt's table only names them, and an `unchanged` that comes of this would puzzle.
+    fn explain_left_out(&self, checkpoint: &Checkpoint) {
+        let (console, left_out) = (&self.recorder.console, &checkpoint.change.left_out);
+        for file in left_out.iter().take(MAX_EXPLAINED) {
+            console.warn(&format!("{} is left out: {}", file.path, file.why));
+        }
+        if checkpoint.has_left_out_patch() {
+            let out = self.recorder.folder.path().display();
+            console.step(&format!(
+                "left-out.patch has that work; `jern-runner policy suggest {out}` shows what would allow it"
+            ));
         }
     }
 }

@@ -17,13 +17,13 @@ use crate::confinement::Site;
 use crate::console::Console;
 use crate::environment::{Catalog, Environment};
 use crate::failure::Failure;
-use crate::policy_files::PolicyFiles;
+use crate::policy_files::{self, PolicyFiles};
 use crate::record::Recorder;
 use crate::scratch::Scratch;
 use crate::spec::{Spec, read_optional};
 use crate::stop::Signals;
 use crate::variables::{self, Variables};
-use crate::{blocking, chromium, machine};
+use crate::{blocking, chromium, machine_size};
 
 /// Enough for the proxy's connections. Confined programs inherit it.
 const DESCRIPTORS: u64 = 16_384;
@@ -81,7 +81,7 @@ impl Attempt {
         }
         let policy_files = policy_files.with_repository(&tree.policy_root())?;
         let policy = Arc::new(policy_files.pin()?);
-        policy.warnings().for_each(|warning| console.warn(warning));
+        policy_files::warnings(&policy, &tree.path()).iter().for_each(|warning| console.warn(warning));
         let environment = Environment::choose(&Catalog::load()?, &spec.environment, &tree.path())
             .await
             .map_err(Failure::bad)?;
@@ -93,14 +93,14 @@ impl Attempt {
         hide_private(&spec, &environment, &private, &mut view);
 
         let (recorder, size) =
-            (Recorder::new(folder, trace, console, redactor), machine::describe(spec.machine));
+            (Recorder::new(folder, trace, console, redactor), machine_size::describe(spec.machine));
         let site = Site {
             identity,
             scratch,
             recorder: recorder.clone(),
             view,
             variables,
-            bounds: machine::bounds(&size, &spec.limits),
+            bounds: machine_size::bounds(&size, &spec.limits),
             landlock: if spec.sandbox.accept_no_landlock {
                 Landlock::IfAvailable
             } else {

@@ -11,7 +11,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use crate::confinement::loopback;
 use crate::failure::{CANNOT_CONFINE, Failure};
 use crate::scratch::Scratch;
-use crate::{chromium, console, machine, variables};
+use crate::{chromium, console, machine_size, variables};
 
 const LAYERS: [(Layer, &str); 6] = [
     (Layer::Namespaces, "namespaces"),
@@ -95,7 +95,7 @@ async fn start(scratch: &Scratch, view: View) -> Result<Result<Sandbox, Error>, 
         view,
         program: "jern-runner".to_owned(),
         sockets: vec![jern_sandbox::Endpoint::Udp(loopback(53))],
-        bounds: machine::bounds(&machine::describe(None), &Default::default()),
+        bounds: machine_size::bounds(&machine_size::describe(None), &Default::default()),
         landlock: Landlock::Required,
     };
     Ok(Sandbox::start(plan).await.map(|(sandbox, _)| sandbox))

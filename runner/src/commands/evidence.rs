@@ -241,11 +241,9 @@ async fn purge(store: &Store, days: u32, is_dry_run: bool) -> Result<String, Fai
     runs.retain(|_, objects| {
         written(objects) <= jiff::Timestamp::now().as_second() - i64::from(days) * 86_400
     });
-    for (run_id, objects) in runs.iter().filter(|_| !is_dry_run) {
+    for run_id in runs.keys().filter(|_| !is_dry_run) {
         audit::record(store, Action::Purge, run_id, None).await.map_err(Failure::broken)?;
-        for object in objects {
-            store.remove(&object.name).await.map_err(Failure::broken)?;
-        }
+        store::remove(store, run_id).await.map_err(Failure::broken)?;
     }
     let names: String = runs.keys().map(|run_id| format!("{run_id}\n")).collect();
     Ok(format!(

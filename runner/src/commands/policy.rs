@@ -11,19 +11,19 @@ use serde_json::json;
 use crate::cli::{PolicyOf, Question};
 use crate::console;
 use crate::failure::Failure;
-use crate::policy_files::PolicyFiles;
+use crate::policy_files::{self, PolicyFiles};
 use crate::scratch::Scratch;
 use crate::spec::{self, Repo};
 
 pub(super) async fn show(of: &PolicyOf) -> Result<ExitCode, Failure> {
-    let (policy, _root, _scratch) = pin(of).await?;
+    let (policy, root, _scratch) = pin(of).await?;
     let (pinned, rules) = (policy.pinned(), policy.rules());
     let described = |source: &jern_policy::Document| json!({"source": source.source(), "path": source.path, "digest": source.digest, "file_sha256": source.file_sha256});
     if of.json {
         let mut whole = described(pinned);
         whole["sources"] = policy.sources().map(described).collect();
         whole["rules"] = json!(rules);
-        whole["warnings"] = policy.warnings().cloned().collect();
+        whole["warnings"] = policy_files::warnings(&policy, &root).into();
         console::print(&format!("{whole:#}\n"));
         return Ok(ExitCode::SUCCESS);
     }
@@ -101,6 +101,8 @@ async fn pin(of: &PolicyOf) -> Result<(Policy, PathBuf, Option<Scratch>), Failur
         }
     };
     let policy = files.with_repository(&root)?.pin()?;
-    policy.warnings().for_each(|warning| console::complain(&format!("warning: {warning}")));
+    policy_files::warnings(&policy, &root)
+        .iter()
+        .for_each(|warning| console::complain(&format!("warning: {warning}")));
     Ok((policy, root, scratch))
 }

@@ -26,7 +26,6 @@ enum Message {
 pub(crate) struct Console {
     queue: mpsc::Sender<Message>,
     redactor: Arc<Redactor>,
-
     /// Set while the agent has the terminal to itself.
     pub(crate) is_lent: AtomicBool,
 }
@@ -35,7 +34,6 @@ impl Console {
     pub(crate) fn new(redactor: Arc<Redactor>) -> std::io::Result<Self> {
         let (queue, messages) = mpsc::channel(MAX_QUEUED);
         std::thread::Builder::new().spawn(move || write_all(messages))?;
-
         Ok(Self { queue, redactor, is_lent: false.into() })
     }
 

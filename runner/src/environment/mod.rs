@@ -1,7 +1,7 @@
 //! An attempt's environment: its tools, its revision, and what its setup is to run and reach.
 
 mod catalog;
-mod reach;
+mod inquiry;
 mod registries;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,8 +13,8 @@ use serde_json::json;
 
 pub(crate) use self::catalog::Catalog;
 use self::catalog::Toolchain;
-pub(crate) use self::reach::Answer;
-use self::reach::Inquiry;
+pub(crate) use self::inquiry::Answer;
+use self::inquiry::Inquiry;
 use crate::spec;
 use crate::variables::{find_program, is_program};
 
@@ -80,7 +80,6 @@ impl Environment {
             return Ok(environment);
         }
         let is_default = spec.setup.is_none();
-
         let is_needed = |tool: &String| match is_default {
             true => steps.iter().any(|(_, step)| step.needs.contains(tool)),
             false => {

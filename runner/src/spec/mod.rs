@@ -24,7 +24,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::agent::Preset;
-use crate::machine::Size;
+use crate::machine_size::Size;
 use crate::script::Step;
 
 /// Declares parts of the spec. Every field is optional, and an unknown key is an error.

@@ -14,6 +14,8 @@ use crate::spec::is_run_id;
 /// Whoever writes this first owns the run's folder. It names the receipt, so that a repeat is known as one.
 const CLAIM: &str = "claim.json";
 const VERSION: u32 = 1;
+const REMOVAL_ROUNDS: u32 = 5;
+const REMOVAL_PAUSE: std::time::Duration = std::time::Duration::from_millis(200);
 
 impl From<jern_store::Error> for Miss {
     fn from(error: jern_store::Error) -> Self {
@@ -67,6 +69,21 @@ pub(crate) async fn runs(store: &Store) -> Result<BTreeMap<String, Vec<Stored>>,
         }
     }
     Ok(runs)
+}
+
+/// Removes a run, and goes on until the store itself lists nothing of it.
+pub(crate) async fn remove(store: &Store, run_id: &str) -> Result<(), jern_store::Error> {
+    for round in 0..REMOVAL_ROUNDS {
+        let objects = store.list(run_id).await?;
+        if objects.is_empty() {
+            return Ok(());
+        }
+        tokio::time::sleep(REMOVAL_PAUSE * round).await;
+        for object in objects {
+            store.remove(&object.name).await?;
+        }
+    }
+    Err(std::io::Error::other(format!("the store still lists {run_id} after its removal")).into())
 }
 
 /// One parcel, decrypted as it is read, if the store has it.

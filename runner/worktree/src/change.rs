@@ -10,7 +10,7 @@ use jern_policy::{Policy, RepoPath, Totals};
 
 use crate::error::Step;
 use crate::scan::Scan;
-use crate::stage::Draft;
+use crate::staging::Draft;
 use crate::watch::Lookout;
 use crate::{Edit, Error, WorkTree};
 

@@ -1,8 +1,8 @@
 //! Sparing a large tree its scan while nothing in it has been written.
 //!
 //! Every folder is watched, ignored ones too, since a hard link there leads to a tracked file. What is
-//! heard only decides whether to scan. A write through a memory map is not heard until it is unmapped,
-//! so a checkpoint always scans.
+//! heard only decides whether to scan. A write through a memory map, or to an open file whose folder has
+//! been removed, may go unheard, so a checkpoint always scans.
 
 use std::collections::HashMap;
 use std::io;

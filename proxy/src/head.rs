@@ -1,13 +1,13 @@
-//! Heads so plain that every server reads them alike. They are passed on as they are, and a tunnel that
-//! carries only such requests needs no buffer and no look at the responses. Any other goes to hyper.
+//! Heads so simple that every server reads them alike. They spare a connection the cost of hyper, which
+//! gets any other.
 
-use httparse::{EMPTY_HEADER, Request, Status};
+use httparse::{EMPTY_HEADER, Header, Request, Status};
 
 use crate::connector::Target;
 
-const MAX_HEADERS: usize = 64;
+pub(crate) const MAX_HEADERS: usize = 100;
 /// These give a request a body, change what follows it, or are meant for a proxy.
-const NOT_PLAIN: [&str; 8] = [
+const NOT_SIMPLE: [&str; 8] = [
     "content-length",
     "transfer-encoding",
     "upgrade",
@@ -17,6 +17,10 @@ const NOT_PLAIN: [&str; 8] = [
     "proxy-authorization",
     "proxy-connection",
 ];
+
+pub(crate) fn values<'a>(headers: &'a [Header], name: &'a str) -> impl Iterator<Item = &'a [u8]> {
+    headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name)).map(|header| header.value)
+}
 
 /// The length of the whole head that `bytes` begin with, and what `read` makes of it.
 fn head<T>(bytes: &[u8], read: impl FnOnce(&Request) -> Option<T>) -> Option<(usize, T)> {
@@ -30,7 +34,7 @@ fn head<T>(bytes: &[u8], read: impl FnOnce(&Request) -> Option<T>) -> Option<(us
 }
 
 /// The length of the `CONNECT` that `bytes` begin with, and its host and port.
-pub(crate) fn connect(bytes: &[u8]) -> Option<(usize, (String, u16))> {
+pub(crate) fn simple_connect(bytes: &[u8]) -> Option<(usize, (String, u16))> {
     head(bytes, |request| {
         let (host, port) = request.path.filter(|_| request.method == Some("CONNECT"))?.split_once(':')?;
         let is_name = !host.is_empty()
@@ -41,12 +45,9 @@ pub(crate) fn connect(bytes: &[u8]) -> Option<(usize, (String, u16))> {
 }
 
 /// The length of the request that `bytes` begin with, if it has no body and names `target` alone.
-pub(crate) fn request(bytes: &[u8], target: &Target) -> Option<usize> {
-    let is_plain = |request: &Request| {
-        let values = |name: &'static str| {
-            let named = request.headers.iter().filter(move |header| header.name.eq_ignore_ascii_case(name));
-            named.map(|header| header.value)
-        };
+pub(crate) fn simple_request(bytes: &[u8], target: &Target) -> Option<usize> {
+    let is_simple = |request: &Request| {
+        let values = |name| values(request.headers, name);
         let is_one_of = |value: &[u8], known: [&str; 2]| {
             known.iter().any(|known| value.eq_ignore_ascii_case(known.as_bytes()))
         };
@@ -54,9 +55,9 @@ pub(crate) fn request(bytes: &[u8], target: &Target) -> Option<usize> {
             && request.path.is_some_and(|path| path.starts_with('/') && !path.starts_with("//"))
             && values("host").map(|host| is_one_of(host, [&target.host, &target.authority()])).eq([true])
             && values("connection").all(|value| is_one_of(value, ["keep-alive", "close"]))
-            && NOT_PLAIN.iter().all(|name| values(name).next().is_none())
+            && NOT_SIMPLE.iter().all(|name| values(name).next().is_none())
     };
-    head(bytes, |request| is_plain(request).then_some(())).map(|(length, ())| length)
+    head(bytes, |request| is_simple(request).then_some(())).map(|(length, ())| length)
 }
 
 #[cfg(test)]
@@ -65,10 +66,10 @@ mod tests {
     use crate::address::ChosenBy;
 
     #[test]
-    fn only_a_request_that_can_be_read_in_one_way_is_plain() {
+    fn only_a_request_that_can_be_read_in_one_way_is_simple() {
         let target = Target { host: "docs.test".to_owned(), port: 80, chosen_by: ChosenBy::Sandbox };
-        let plain = "GET /a HTTP/1.1\r\nHost: docs.test\r\nConnection: close\r\n\r\n";
-        assert_eq!(request(format!("{plain}GET /b").as_bytes(), &target), Some(plain.len()));
+        let simple = "GET /a HTTP/1.1\r\nHost: docs.test\r\nConnection: close\r\n\r\n";
+        assert_eq!(simple_request(format!("{simple}GET /b").as_bytes(), &target), Some(simple.len()));
         let changes = [
             ("GET", "POST"),
             ("GET", "\r\nGET"),
@@ -89,13 +90,13 @@ mod tests {
             ("close\r\n", "close"),
         ];
         for (from, to) in changes {
-            assert_eq!(request(plain.replace(from, to).as_bytes(), &target), None, "{to:?}");
+            assert_eq!(simple_request(simple.replace(from, to).as_bytes(), &target), None, "{to:?}");
         }
     }
 
     #[test]
-    fn only_a_name_and_a_port_make_a_plain_connect() {
-        let asking = |to: &str| connect(format!("CONNECT {to} HTTP/1.1\r\n\r\nmore").as_bytes());
+    fn only_a_name_and_a_port_make_a_simple_connect() {
+        let asking = |to: &str| simple_connect(format!("CONNECT {to} HTTP/1.1\r\n\r\nmore").as_bytes());
         assert_eq!(asking("a.test:443"), Some((31, ("a.test".to_owned(), 443))));
         for odd in [
             "a.test",

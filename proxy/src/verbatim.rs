@@ -1,0 +1,155 @@
+//! Carrying a tunnel's simple requests, and their responses, byte for byte. Bodies stay in the kernel,
+//! and between requests nothing is held. Responses are read only to learn where each ends.
+
+use std::io;
+
+use httparse::{EMPTY_HEADER, Status};
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+
+use crate::connector::Target;
+use crate::forward::{IDLE_TIME, MAX_HEAD_BYTES};
+use crate::head::{self, MAX_HEADERS};
+use crate::meter::Meter;
+use crate::relay::download;
+use crate::tunnel::{Client, read_some};
+
+#[derive(PartialEq, Eq)]
+pub(crate) enum Then {
+    Close,
+    /// The client has sent something that is not simple. All before it has been answered.
+    Serve,
+}
+
+/// How a response's body ends.
+#[derive(Debug, PartialEq, Eq)]
+enum Body {
+    /// This head was provisional, and another follows.
+    NotYet,
+    Length(u64),
+    Chunked,
+    /// With the connection, or in a way that is not understood.
+    Unknown,
+}
+
+pub(crate) async fn relay(
+    client: &mut Client,
+    origin: &mut TcpStream,
+    target: &Target,
+    meter: &Meter,
+) -> io::Result<Then> {
+    // With the budget spent, it is for the usual path to refuse, and to count that.
+    while let Some(length) = head::simple_request(&client.read, target).filter(|_| !meter.is_spent()) {
+        let has_body = !client.read.starts_with(b"HEAD");
+        meter.will_send(length)?;
+        origin.write_all(&client.read[..length]).await?;
+        client.read = client.read.split_off(length);
+        let response = Response { origin, client: &mut client.stream, meter, read: Vec::new() };
+        if !response.pass_whole(has_body).await? {
+            return Ok(Then::Close);
+        }
+        if client.read.is_empty() {
+            let mut byte = [0];
+            tokio::select! {
+                biased;
+                _ = origin.peek(&mut byte) => return Ok(Then::Close),
+                read = timeout(IDLE_TIME, read_some(&client.stream, &mut client.read)) => read??,
+            }
+        }
+    }
+    Ok(if client.read.is_empty() { Then::Close } else { Then::Serve })
+}
+
+struct Response<'a> {
+    origin: &'a TcpStream,
+    client: &'a mut TcpStream,
+    meter: &'a Meter,
+    /// What has been read of it, and not yet passed on.
+    read: Vec<u8>,
+}
+
+impl Response<'_> {
+    /// Returns whether the connection can take another request.
+    async fn pass_whole(mut self, has_body: bool) -> io::Result<bool> {
+        let has_ended = loop {
+            match self.next(|bytes| read_head(bytes, has_body)).await? {
+                Some((head, Body::NotYet)) => self.pass(head as u64).await?,
+                Some((head, Body::Length(body))) => {
+                    break self.pass(body.saturating_add(head as u64)).await.map(|()| true)?;
+                }
+                Some((head, Body::Chunked)) => break self.pass_chunks(head).await?,
+                Some((_, Body::Unknown)) | None => break false,
+            }
+        };
+        let is_tidy = has_ended && self.read.is_empty();
+        if !has_ended {
+            self.pass(u64::MAX).await?;
+        }
+        Ok(is_tidy)
+    }
+
+    /// Returns whether their end was found.
+    async fn pass_chunks(&mut self, head: usize) -> io::Result<bool> {
+        const LINE_END: u64 = 2;
+        self.pass(head as u64).await?;
+        loop {
+            match self.next(|bytes| httparse::parse_chunk_size(bytes).ok()).await? {
+                Some((line, 0)) => break self.pass(line as u64).await?,
+                Some((line, size)) => self.pass(size.saturating_add(line as u64 + LINE_END)).await?,
+                None => return Ok(false),
+            }
+        }
+        let Some(trailers) = self.next(read_trailers).await? else { return Ok(false) };
+        self.pass(trailers as u64).await.map(|()| true)
+    }
+
+    /// Reads until `parse` is complete. `None` if it never will be.
+    async fn next<T>(&mut self, parse: impl Fn(&[u8]) -> Option<Status<T>>) -> io::Result<Option<T>> {
+        loop {
+            let had = self.read.len();
+            match parse(&self.read) {
+                Some(Status::Complete(found)) => return Ok(Some(found)),
+                Some(Status::Partial) if had < MAX_HEAD_BYTES => {
+                    read_some(self.origin, &mut self.read).await?
+                }
+                _ => return Ok(None),
+            }
+            self.meter.did_receive(self.read.len() - had);
+            if self.read.len() == had {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// Passes on this many bytes, or all up to the origin's end.
+    async fn pass(&mut self, bytes: u64) -> io::Result<()> {
+        let at_hand = (self.read.len() as u64).min(bytes) as usize;
+        self.client.write_all(&self.read[..at_hand]).await?;
+        self.read.drain(..at_hand);
+        download(self.origin, self.client, bytes - at_hand as u64, self.meter).await
+    }
+}
+
+fn read_head(bytes: &[u8], has_body: bool) -> Option<Status<(usize, Body)>> {
+    let mut headers = [EMPTY_HEADER; MAX_HEADERS];
+    let mut response = httparse::Response::new(&mut headers);
+    let Status::Complete(length) = response.parse(bytes).ok()? else { return Some(Status::Partial) };
+    let values = |name| head::values(response.headers, name).collect::<Vec<_>>();
+    let body = match (response.code?, &values("transfer-encoding")[..], &values("content-length")[..]) {
+        (101, ..) => Body::Unknown,
+        (..200, ..) => Body::NotYet,
+        (code, ..) if !has_body || [204, 304].contains(&code) => Body::Length(0),
+        (_, [coding], []) if coding.eq_ignore_ascii_case(b"chunked") => Body::Chunked,
+        (_, [], [length]) => Body::Length(str::from_utf8(length).ok()?.parse().ok()?),
+        _ => Body::Unknown,
+    };
+    Some(Status::Complete((length, body)))
+}
+
+fn read_trailers(bytes: &[u8]) -> Option<Status<usize>> {
+    Some(match httparse::parse_headers(bytes, &mut [EMPTY_HEADER; MAX_HEADERS]).ok()? {
+        Status::Complete((length, _)) => Status::Complete(length),
+        Status::Partial => Status::Partial,
+    })
+}
