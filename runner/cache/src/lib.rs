@@ -16,6 +16,7 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod batch;
 mod manifest;
 mod restore;
 mod rules;

@@ -1,6 +1,6 @@
 //! The manifest: the first member of an entry, which lists all that a restore may make.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 
 use rustix::fs::{Timespec, Timestamps};
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,7 @@ pub(crate) const NAME: &str = "manifest.json";
 pub(crate) const MAX_MANIFEST_BYTES: u64 = 256 << 20;
 pub(crate) const MAX_ITEMS: usize = 1_000_000;
 pub(crate) const MAX_BYTES: u64 = 32 << 30;
+const BUFFER_BYTES: usize = 128 << 10;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Manifest {
@@ -60,16 +61,19 @@ pub(crate) enum Kind {
 }
 
 /// Copies a stream, and returns its length and SHA-256.
-pub(crate) fn copy_hashing(
-    mut from: impl Read,
-    mut to: impl Write,
-    buffer: &mut [u8],
-) -> io::Result<(u64, String)> {
+pub(crate) fn copy_hashing(mut from: impl BufRead, mut to: impl Write) -> io::Result<(u64, String)> {
     let (mut hasher, mut size) = (Sha256::new(), 0);
-    while let length @ 1.. = from.read(buffer)? {
-        hasher.update(&buffer[..length]);
-        to.write_all(&buffer[..length])?;
+    while let chunk @ [_, ..] = from.fill_buf()? {
+        let length = chunk.len();
+        hasher.update(chunk);
+        to.write_all(chunk)?;
+        from.consume(length);
         size += length as u64;
     }
     Ok((size, hex::encode(hasher.finalize())))
+}
+
+/// For [`copy_hashing`], a stream that is not in memory yet.
+pub(crate) fn buffered(stream: impl Read) -> impl BufRead {
+    BufReader::with_capacity(BUFFER_BYTES, stream)
 }

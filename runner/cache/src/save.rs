@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use crate::manifest::{self, Item, Kind, MAX_ITEMS, Manifest, copy_hashing};
+use crate::manifest::{self, Item, Kind, MAX_ITEMS, Manifest, buffered, copy_hashing};
 use crate::{Error, Roots, VERSION, rules};
 
 const COMPRESSION_LEVEL: i32 = 3;
@@ -74,7 +74,7 @@ fn items_made(roots: &Roots, before: &Snapshot, after: Snapshot) -> Result<Vec<I
     // Not the change time: npm sets a workspace's programs executable, even when they are.
     let identity =
         |about: &Metadata| (about.ino(), about.mode(), about.size(), about.mtime(), about.mtime_nsec());
-    let (mut items, mut first_names, mut buffer) = (Vec::new(), HashMap::new(), vec![0; 128 << 10]);
+    let (mut items, mut first_names) = (Vec::new(), HashMap::new());
     for (path, about) in after.0 {
         let real = roots.real(&path)?;
         let kind = match before.0.get(&path) {
@@ -95,7 +95,7 @@ fn items_made(roots: &Roots, before: &Snapshot, after: Snapshot) -> Result<Vec<I
                 }
                 None => {
                     first_names.extend((about.nlink() > 1).then(|| (about.ino(), path.clone())));
-                    let (size, sha256) = copy_hashing(File::open(&real)?, io::sink(), &mut buffer)?;
+                    let (size, sha256) = copy_hashing(buffered(File::open(&real)?), io::sink())?;
                     Kind::File { size, sha256 }
                 }
             },

@@ -1,7 +1,7 @@
 //! Making an entry's items. One thread decompresses, while others check and write the small files.
 
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -11,35 +11,26 @@ use std::thread;
 
 use rustix::fs::{Mode, fchmod, fchown, futimens};
 
-use crate::manifest::{Item, Kind, copy_hashing};
+use crate::batch::{self, Batch};
+use crate::manifest::{Item, Kind, buffered, copy_hashing};
 use crate::stream::{Members, damaged};
 use crate::{Error, Roots, rules};
 
-/// Files up to this size are handed on, in batches of about this size.
-const BATCH_BYTES: usize = 1 << 20;
-const BATCH_FILES: usize = 128;
 const BATCHES_WAITING: usize = 4;
 const MAX_WRITERS: usize = 6;
-const BUFFER_BYTES: usize = 128 << 10;
 
 pub(crate) struct Unpacker<'a> {
     roots: &'a Roots,
     items: &'a [Item],
     /// For each item, whether it is on disk by our doing.
     made: Vec<AtomicBool>,
-}
-
-/// Neighbours stay together, since the kernel lets one thread at a time add to a folder.
-#[derive(Default)]
-struct Batch {
-    /// Each item's index, and its length in `bytes`.
-    files: Vec<(usize, usize)>,
-    bytes: Vec<u8>,
+    /// Batches that have been written. Fresh memory would cost as much as the hashing.
+    spare: Mutex<Vec<Batch>>,
 }
 
 impl<'a> Unpacker<'a> {
     pub(crate) fn new(roots: &'a Roots, items: &'a [Item]) -> Self {
-        Self { roots, items, made: items.iter().map(|_| false.into()).collect() }
+        Self { roots, items, made: items.iter().map(|_| false.into()).collect(), spare: Mutex::default() }
     }
 
     pub(crate) fn into_made(self) -> Vec<bool> {
@@ -83,7 +74,7 @@ impl<'a> Unpacker<'a> {
     ) -> Result<(), Error> {
         // This fails once every writer has, and then one of theirs is the error that counts.
         let send = |batch| batches.send(batch).map_err(damaged);
-        let (mut batch, mut buffer) = (Batch::default(), vec![0; BUFFER_BYTES]);
+        let mut batch = Batch::new();
         for (index, item) in self.items.iter().enumerate() {
             match &item.kind {
                 Kind::Touched | Kind::HardLink { .. } => {}
@@ -92,20 +83,17 @@ impl<'a> Unpacker<'a> {
                 Kind::Tool { name, target } => {
                     self.make(index, |path| symlink(tool_path(self.roots, name, target), path))?
                 }
-                Kind::File { size, .. } if *size > BATCH_BYTES as u64 => {
-                    self.write_file(index, members.content_of(item, *size)?, &mut buffer)?
+                Kind::File { size, .. } if *size > batch::LARGEST_FILE as u64 => {
+                    self.write_file(index, buffered(members.content_of(item, *size)?))?
                 }
                 Kind::File { size, .. } => {
-                    let length =
-                        members.content_of(item, *size)?.read_to_end(&mut batch.bytes).map_err(damaged)?;
-                    batch.files.push((index, length));
+                    batch.add(index, *size as usize, members.content_of(item, *size)?).map_err(damaged)?
                 }
             }
-            if batch.bytes.len() >= BATCH_BYTES || batch.files.len() == BATCH_FILES {
-                send(std::mem::replace(
-                    &mut batch,
-                    Batch { files: Vec::new(), bytes: Vec::with_capacity(2 * BATCH_BYTES) },
-                ))?;
+            if batch.is_full() {
+                let next =
+                    self.spare.lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_else(Batch::new);
+                send(std::mem::replace(&mut batch, next))?;
             }
             progress(index + 1, self.items.len());
         }
@@ -114,21 +102,21 @@ impl<'a> Unpacker<'a> {
 
     fn write_batches(&self, queue: &Mutex<Receiver<Batch>>) -> Result<(), Error> {
         let next = || queue.lock().ok()?.recv().ok();
-        let mut buffer = vec![0; BUFFER_BYTES];
-        while let Some(Batch { files, bytes }) = next() {
-            let mut rest = &bytes[..];
-            for (index, length) in files {
-                self.write_file(index, (&mut rest).take(length as u64), &mut buffer)?;
+        while let Some(mut batch) = next() {
+            batch.drain().try_for_each(|(index, content)| self.write_file(index, content))?;
+            if let Ok(mut spare) = self.spare.lock() {
+                spare.push(batch);
             }
         }
+
         Ok(())
     }
 
-    fn write_file(&self, index: usize, content: impl Read, buffer: &mut [u8]) -> Result<(), Error> {
+    fn write_file(&self, index: usize, content: impl BufRead) -> Result<(), Error> {
         let item = &self.items[index];
         let file =
             self.make(index, |path| File::options().write(true).create_new(true).mode(0o600).open(path))?;
-        let written = copy_hashing(content, &file, buffer).map_err(damaged)?;
+        let written = copy_hashing(content, &file).map_err(damaged)?;
         if !matches!(&item.kind, Kind::File { size, sha256 } if (size, sha256) == (&written.0, &written.1)) {
             return Err(damaged(format!("{} does not match its hash", item.path)));
         }
