@@ -1,9 +1,8 @@
 //! Operations beneath one folder that follow no link and block on no FIFO, whoever is writing there.
 
-use std::fs::{self, File, Permissions};
+use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::{DirEntryExt, PermissionsExt};
 use std::path::Path;
 
 use jern_policy::RepoPath;
@@ -219,33 +218,4 @@ impl Root {
             resolve,
         )?)
     }
-}
-
-/// Removes a folder that a sealed sandbox wrote to, however it is locked and however deep it goes.
-pub fn remove_tree(path: &Path) -> io::Result<()> {
-    /// A folder further down than this is moved up to the top, so that no path grows too long to name.
-    const LONGEST_PATH: usize = 2000;
-    let mut pending = vec![path.to_owned()];
-    while let Some(folder) = pending.last().cloned() {
-        let waiting = pending.len();
-        for entry in fs::read_dir(&folder)? {
-            let entry = entry?;
-            let mut inner = entry.path();
-            if !entry.file_type()?.is_dir() {
-                fs::remove_file(inner)?;
-                continue;
-            }
-            fs::set_permissions(&inner, Permissions::from_mode(0o700))?;
-            if inner.as_os_str().len() > path.as_os_str().len() + LONGEST_PATH {
-                inner = path.join(format!(".deep-{}", entry.ino()));
-                fs::rename(entry.path(), &inner)?;
-            }
-            pending.push(inner);
-        }
-        if pending.len() == waiting {
-            fs::remove_dir(folder)?;
-            pending.pop();
-        }
-    }
-    Ok(())
 }

@@ -219,10 +219,13 @@ fn copy_folder(place: &Place, root: &Root, folder: &Path, withheld: &[PathBuf]) 
             .input(to_records(records(&listing).filter(is_on_disk)))
             .run()?;
     }
+    // In any other order, git moves half of its index for each file.
+    let mut files: Vec<_> = start.files.keys().map(RepoPath::as_bytes).collect();
+    files.sort_unstable();
     // Nobody else has had the copy yet, so git may read it this once.
     git.call(&["update-index", "--add", "-z", "--stdin"])
         .work_tree(&place.files())
-        .input(to_records(start.files.keys().map(RepoPath::as_bytes)))
+        .input(to_records(files))
         .cancelled_by(cancel)
         .run()?;
     let tree = git.call(&["write-tree"]).text()?;

@@ -17,11 +17,20 @@ const ENTRIES_AHEAD: usize = 2000;
 
 /// Does `work` on each item, and returns the results in order.
 pub(crate) fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    on_threads(*THREADS, items, work)
+}
+
+/// Like [`in_parallel`], on at most so many threads.
+pub(crate) fn on_threads<T: Sync, R: Send>(
+    threads: usize,
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
     let work_on = |share: &[T]| share.iter().map(&work).collect::<Vec<_>>();
     if items.len() < 2 * LEAST_SHARE {
         return work_on(items);
     }
-    let mut shares = items.chunks(items.len().div_ceil(*THREADS).max(LEAST_SHARE));
+    let mut shares = items.chunks(items.len().div_ceil(threads).max(LEAST_SHARE));
     let own = shares.next().unwrap_or_default();
     thread::scope(|scope| {
         let start = |share| thread::Builder::new().spawn_scoped(scope, move || work_on(share)).or(Err(share));
