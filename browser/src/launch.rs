@@ -29,7 +29,7 @@ pub trait Launcher: Send + Sync {
 
 /// Chromium's command line, for the headless shell and the full browser alike.
 pub fn arguments(proxy: SocketAddr, profile: &str) -> Vec<String> {
-    const FEATURES_OFF: [&str; 11] = [
+    const FEATURES_OFF: [&str; 13] = [
         // Each of these calls the vendor.
         "NetworkTimeServiceQuerying",
         "AutofillServerCommunication",
@@ -44,6 +44,9 @@ pub fn arguments(proxy: SocketAddr, profile: &str) -> Vec<String> {
         "IsolateSandboxedIframes",
         "BackForwardCache",
         "Prerender2",
+        // A new frame for each document, and the old one's pixels held meanwhile, add a quarter to every load.
+        "RenderDocument",
+        "PaintHolding",
     ];
     const NOWHERE: &str = "http://127.0.0.1:9/";
     let fixed = [
