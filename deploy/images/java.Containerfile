@@ -6,8 +6,8 @@ FROM $MAVEN AS maven
 FROM $GRADLE AS gradle
 
 FROM $BASE
-COPY install-packages /usr/local/sbin/
-RUN install-packages
+COPY apt-install /usr/local/sbin/
+RUN apt-install
 COPY --from=maven /opt/java/openjdk /opt/java
 COPY --from=maven /usr/share/maven /opt/maven
 COPY --from=gradle /opt/gradle /opt/gradle

@@ -1,7 +1,7 @@
 ARG BASE=debian:13-slim
 FROM $BASE
-COPY install-packages /usr/local/sbin/
-RUN install-packages
-RUN install-packages build-essential pkg-config nodejs npm libnode-dev
+COPY apt-install /usr/local/sbin/
+RUN apt-install
+RUN apt-install build-essential pkg-config nodejs npm libnode-dev
 COPY jern-runner /usr/local/bin/
 ENTRYPOINT ["jern-runner"]

@@ -23,7 +23,8 @@ impl Pool {
         Self { connector, kept: Mutex::default() }
     }
 
-    /// As [`Connector::send`].
+    /// As [`Connector::send`]. A request whose connection closes under it fails, and is not sent again: the
+    /// server may have acted on it.
     pub async fn send(&self, request: Request<Body>) -> Result<Response<Incoming>, ConnectError> {
         let (scheme, target) = operators_target(request.uri())?;
         let fits = |kept: &Connection| kept.is_idle() && kept.scheme == scheme && kept.target == target;

@@ -114,11 +114,7 @@ impl Machine for Tools {
             Err(why) => return vec![format!("the change could not be measured: {why}")],
         };
         let over = self.policy.totals(change.totals()).err().map(|denial| denial.message);
-        let left_out = change
-            .left_out
-            .iter()
-            .take(MAX_WARNINGS)
-            .map(|file| format!("{} is left out: {}", file.path, file.why));
+        let left_out = change.left_out.iter().take(MAX_WARNINGS).map(ToString::to_string);
         let more =
             change.left_out.len().checked_sub(MAX_WARNINGS + 1).map(|more| format!("and {} more", more + 1));
         over.into_iter().chain(left_out).chain(more).collect()

@@ -4,6 +4,6 @@ FROM $IMAGE
 COPY install-packages /tmp/
 RUN /tmp/install-packages test && rm /tmp/install-packages
 # The other test tools are mounted beside this one. A virtual environment suits only the Python that made it.
-RUN install-packages python3-jsonschema && python3 -m venv --without-pip --system-site-packages /var/lib/test-tools/python
+RUN apt-install python3-jsonschema && python3 -m venv --without-pip --system-site-packages /var/lib/test-tools/python
 ENV JERN_TEST_TOOLS=/var/lib/test-tools
 ENTRYPOINT []

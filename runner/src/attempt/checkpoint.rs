@@ -87,7 +87,7 @@ impl Attempt {
     fn explain_left_out(&self, checkpoint: &Checkpoint) {
         let (console, left_out) = (&self.recorder.console, &checkpoint.change.left_out);
         for file in left_out.iter().take(MAX_EXPLAINED) {
-            console.warn(&format!("{} is left out: {}", file.path, file.why));
+            console.warn(&file.to_string());
         }
         if checkpoint.has_left_out_patch() {
             let out = self.recorder.folder.path().display();

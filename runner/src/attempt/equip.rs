@@ -1,4 +1,4 @@
-//! A confinement with all that the tools need around it. The agent has one, and so has each check.
+//! Giving the agent, or a check, a confinement with all that the tools need around it.
 
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
@@ -22,7 +22,7 @@ use crate::tools::Tools;
 /// Each is a mount. Past this many, the rest are held by the diff alone.
 const MAX_READ_ONLY: usize = 256;
 
-pub(super) struct StagePlan {
+pub(super) struct ToolsPlan {
     pub(super) phase: Phase,
     pub(super) tree: Arc<WorkTree>,
     pub(super) home: PathBuf,
@@ -34,8 +34,8 @@ pub(super) struct StagePlan {
 }
 
 impl Attempt {
-    pub(super) async fn open_stage(&self, plan: StagePlan) -> Result<(Tools, Vec<OwnedFd>), Failure> {
-        let StagePlan { phase, tree, home, policy, screenshot_prefix, sockets } = plan;
+    pub(super) async fn equip(&self, plan: ToolsPlan) -> Result<(Tools, Vec<OwnedFd>), Failure> {
+        let ToolsPlan { phase, tree, home, policy, screenshot_prefix, sockets } = plan;
         let declared = Declared::all(&self.policy, &self.spec.services);
         let is_scratch = |path: &RepoPath| self.agent.is_jern() && path.as_bytes() == b".jern";
         let protected = tree.outermost(|path| policy.unprotected(path).is_err() && !is_scratch(path));
@@ -84,8 +84,8 @@ impl Attempt {
         ))
     }
 
-    /// Seals a stage, and returns what is wrong, if anything. Its gate must be closed first.
-    pub(super) async fn seal_stage(&self, tools: &Tools) -> Vec<String> {
+    /// Seals all that the tools could reach, and returns what is wrong, if anything. Their gate must be closed first.
+    pub(super) async fn seal(&self, tools: &Tools) -> Vec<String> {
         let sealed = tools.confinement.seal().await.map(drop);
         tools.browser.finish().await;
         let limit = self.spec.limits.egress_mb();

@@ -4,11 +4,11 @@ mod cache;
 mod checkpoint;
 mod deliver;
 mod ending;
+mod equip;
 mod prepare;
 mod publish;
 pub(crate) mod rescue;
 mod setup;
-mod stage;
 mod verify;
 mod work;
 
@@ -61,6 +61,8 @@ pub(crate) struct Attempt {
 pub(crate) struct Finished {
     pub(crate) receipt: Receipt,
     pub(crate) is_delivered: bool,
+    /// Dropping this removes the work tree, which the receipt need not wait for.
+    _site: Arc<Site>,
 }
 
 /// Runs an attempt. An error means that there is no receipt; every other end, however bad, has one.
@@ -81,7 +83,7 @@ impl Attempt {
         self.verify(frozen.as_ref(), &mut ending).await;
         self.push_finally(frozen.as_ref(), &mut ending).await;
         let receipt = self.finish(ending, frozen.is_some_and(|frozen| !frozen.change.files.is_empty()))?;
-        Ok(Finished { is_delivered: self.deliver(&receipt).await?, receipt })
+        Ok(Finished { is_delivered: self.deliver(&receipt).await?, receipt, _site: self.site.clone() })
     }
 
     /// Closes the trace, and derives the receipt from it.

@@ -13,7 +13,7 @@ use jern_worktree::Checkpoint;
 
 use super::Attempt;
 use super::ending::Ending;
-use super::stage::StagePlan;
+use super::equip::ToolsPlan;
 use crate::failure::Failure;
 use crate::script::Step;
 use crate::shell::{self, Job};
@@ -68,8 +68,7 @@ impl Attempt {
     }
 
     async fn check(&self, number: usize, subject: Subject<'_>, frozen: &Checkpoint) -> Result<(), String> {
-        let tools =
-            Arc::new(self.open_checks_stage(number, frozen).await.map_err(|failure| failure.to_string())?);
+        let tools = Arc::new(self.equip_check(number, frozen).await.map_err(|failure| failure.to_string())?);
         let gate = Gate::new(tools.policy.clone(), tools.clone(), |_| true);
         let limit = self.spec.limits.verification();
         let check = async {
@@ -88,12 +87,12 @@ impl Attempt {
             () = tools.confinement.sandbox.disk_exhausted() => Err("the disk was running out of space".to_owned()),
         };
         gate.close().await;
-        let faults = self.seal_stage(&tools).await;
+        let faults = self.seal(&tools).await;
         tools.tree.discard();
         faults.into_iter().next().map_or(result, Err)
     }
 
-    async fn open_checks_stage(&self, number: usize, frozen: &Checkpoint) -> Result<Tools, Failure> {
+    async fn equip_check(&self, number: usize, frozen: &Checkpoint) -> Result<Tools, Failure> {
         let (tree, frozen, folder) =
             (self.tree.clone(), frozen.clone(), self.site.scratch.path().join(format!("check-{number}")));
         let (pristine, home) = (self.pristine.clone(), self.site.new_home()?);
@@ -107,7 +106,7 @@ impl Attempt {
                 }
             }
         };
-        let plan = StagePlan {
+        let plan = ToolsPlan {
             phase: Phase::Verification,
             tree: crate::blocking(copy).await?.into(),
             home,
@@ -116,7 +115,7 @@ impl Attempt {
             screenshot_prefix: format!("check{number}-"),
             sockets: 0,
         };
-        Ok(self.open_stage(plan).await?.0)
+        Ok(self.equip(plan).await?.0)
     }
 
     async fn run_tests(&self, tools: &Tools, command: &str, limit: Duration) -> Result<(), String> {

@@ -10,7 +10,7 @@ use jern_mcp::Gate;
 
 use super::Attempt;
 use super::ending::Ending;
-use super::stage::StagePlan;
+use super::equip::ToolsPlan;
 use crate::agent::{Agent, AgentLog, Brief, Launch};
 use crate::confinement::listen;
 use crate::failure::Failure;
@@ -21,7 +21,7 @@ use crate::variables::{self, MCP_URL, MCP_URL_FILE, Variables};
 /// How long an agent that has been refused at the cap gets to stop by itself.
 const AFTER_THE_CAP: Duration = Duration::from_secs(5);
 
-struct AgentsStage {
+struct Equipped {
     tools: Arc<Tools>,
     gate: Arc<Gate>,
     gateway: Option<Arc<Gateway>>,
@@ -35,8 +35,8 @@ impl Attempt {
         if ending.is_cut_short {
             return AgentLog::create(self.recorder.clone()).map(drop);
         }
-        match self.open_agents_stage().await {
-            Ok(stage) => self.work(stage, ending).await,
+        match self.equip_agent().await {
+            Ok(equipped) => self.work(equipped, ending).await,
             Err(failure)
                 if self.environment.setup.is_ok() && !matches!(failure, Failure::CannotConfine(_)) =>
             {
@@ -47,10 +47,10 @@ impl Attempt {
         Ok(())
     }
 
-    async fn open_agents_stage(&self) -> Result<AgentsStage, Failure> {
+    async fn equip_agent(&self) -> Result<Equipped, Failure> {
         self.leave_note()?;
         let home = self.home.clone();
-        let plan = StagePlan {
+        let plan = ToolsPlan {
             phase: Phase::Agent,
             tree: self.tree.clone(),
             home: home.clone(),
@@ -58,7 +58,7 @@ impl Attempt {
             screenshot_prefix: String::new(),
             sockets: 1 + usize::from(self.spec.gateway.url.is_some()),
         };
-        let (mut tools, mut sockets) = self.open_stage(plan).await?;
+        let (mut tools, mut sockets) = self.equip(plan).await?;
         let listener =
             listen(sockets.pop().ok_or_else(|| Failure::broken("the sandbox gave no socket for MCP"))?)?;
         let path = format!("/mcp/{}", crate::random_hex()?);
@@ -81,7 +81,7 @@ impl Attempt {
         let (tools, recorder) = (Arc::new(tools), self.recorder.clone());
         let gate = Gate::new(self.policy.clone(), tools.clone(), move |event| recorder.tool(event));
         jern_mcp::serve(&gate, listener, &path);
-        Ok(AgentsStage { tools, gate, gateway, launch, log: AgentLog::create(self.recorder.clone())? })
+        Ok(Equipped { tools, gate, gateway, launch, log: AgentLog::create(self.recorder.clone())? })
     }
 
     fn plan_launch(&self, variables: &Variables, home: &Path) -> Result<Launch, Failure> {
@@ -113,11 +113,7 @@ impl Attempt {
     }
 
     /// Runs the agent until it ends or has to be ended, and seals its sandbox.
-    async fn work(
-        &self,
-        AgentsStage { tools, gate, gateway, launch, mut log }: AgentsStage,
-        ending: &mut Ending,
-    ) {
+    async fn work(&self, Equipped { tools, gate, gateway, launch, mut log }: Equipped, ending: &mut Ending) {
         self.recorder.phase(Phase::Agent, &format!("Running the agent ({})", self.agent.kind()));
         let (sandbox, limit) = (&tools.confinement.sandbox, self.spec.limits.time());
         let capped = async {
@@ -137,7 +133,7 @@ impl Attempt {
             never = self.keep_checkpointing() => match never {},
         }
         gate.close().await;
-        let faults = self.seal_stage(&tools).await;
+        let faults = self.seal(&tools).await;
         self.site.scratch.drop_ballast();
         log.finish().await;
         if let Some(gateway) = gateway {

@@ -44,12 +44,13 @@ pub(crate) async fn dispatch(command: Command) -> Result<ExitCode, Failure> {
 }
 
 async fn run(spec: Spec, output: Output) -> Result<ExitCode, Failure> {
-    let attempt::Finished { receipt, is_delivered } = attempt::run(spec, output.out).await?;
+    let finished = attempt::run(spec, output.out).await?;
+    let receipt = &finished.receipt;
     console::print(&match output.json {
-        true if LogFormat::is_json() => serde_json::to_string(&receipt).map_err(Failure::broken)? + "\n",
+        true if LogFormat::is_json() => serde_json::to_string(receipt).map_err(Failure::broken)? + "\n",
         true => receipt.to_json(),
         false => receipt.to_terminal(console::width()),
     });
     let status = exit_code(receipt.outcome);
-    Ok(if status == ExitCode::SUCCESS && !is_delivered { ExitCode::FAILURE } else { status })
+    Ok(if status == ExitCode::SUCCESS && !finished.is_delivered { ExitCode::FAILURE } else { status })
 }

@@ -16,14 +16,14 @@ use crate::scratch::Scratch;
 use crate::spec::{self, Repo};
 
 pub(super) async fn show(of: &PolicyOf) -> Result<ExitCode, Failure> {
-    let (policy, root, _scratch) = pin(of).await?;
+    let Loaded { policy, warnings, .. } = &load(of).await?;
     let (pinned, rules) = (policy.pinned(), policy.rules());
     let described = |source: &jern_policy::Document| json!({"source": source.source(), "path": source.path, "digest": source.digest, "file_sha256": source.file_sha256});
     if of.json {
         let mut whole = described(pinned);
         whole["sources"] = policy.sources().map(described).collect();
         whole["rules"] = json!(rules);
-        whole["warnings"] = policy_files::warnings(&policy, &root).into();
+        whole["warnings"] = json!(warnings);
         console::print(&format!("{whole:#}\n"));
         return Ok(ExitCode::SUCCESS);
     }
@@ -44,12 +44,12 @@ pub(super) async fn show(of: &PolicyOf) -> Result<ExitCode, Failure> {
 }
 
 pub(super) async fn check(of: &PolicyOf, question: Question) -> Result<ExitCode, Failure> {
-    let (policy, root, _scratch) = pin(of).await?;
+    let Loaded { policy, root, .. } = &load(of).await?;
     let decision = match question {
         Question { command: Some(command), .. } => policy.command(&command),
         Question { tool: Some(tool), .. } => policy.tool(&tool),
-        Question { host: Some(host), .. } => judge_host(&policy, &host),
-        Question { path, .. } => jern_worktree::resolve_in(&root, &path.unwrap_or_default())
+        Question { host: Some(host), .. } => judge_host(policy, &host),
+        Question { path, .. } => jern_worktree::resolve_in(root, &path.unwrap_or_default())
             .map_err(|why| Denial::by_runner(why.to_string()))
             .and_then(|path| policy.path(&path)),
     };
@@ -82,8 +82,16 @@ fn judge_host(policy: &Policy, text: &str) -> Decision {
     policy.host(&host, port)
 }
 
-/// Returns the policy, the root that it was read from, and what keeps a clone there on disk.
-async fn pin(of: &PolicyOf) -> Result<(Policy, PathBuf, Option<Scratch>), Failure> {
+struct Loaded {
+    policy: Policy,
+    /// The folder that it was read from.
+    root: PathBuf,
+    warnings: Vec<String>,
+    /// Keeps `root` on disk, if that is a clone.
+    _scratch: Option<Scratch>,
+}
+
+async fn load(of: &PolicyOf) -> Result<Loaded, Failure> {
     let mut named = spec::Policy::default();
     named.apply(&of.flags);
     let files = PolicyFiles::of_operator(&named)?;
@@ -101,8 +109,7 @@ async fn pin(of: &PolicyOf) -> Result<(Policy, PathBuf, Option<Scratch>), Failur
         }
     };
     let policy = files.with_repository(&root)?.pin()?;
-    policy_files::warnings(&policy, &root)
-        .iter()
-        .for_each(|warning| console::complain(&format!("warning: {warning}")));
-    Ok((policy, root, scratch))
+    let warnings = policy_files::warnings(&policy, &root);
+    warnings.iter().for_each(|warning| console::complain(&format!("warning: {warning}")));
+    Ok(Loaded { policy, root, warnings, _scratch: scratch })
 }

@@ -32,6 +32,12 @@ pub struct LeftOut {
     pub why: String,
 }
 
+impl std::fmt::Display for LeftOut {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{} is left out: {}", self.path, self.why)
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Change {
     /// What the policy's paths allow. The limits on size are not applied yet.
