@@ -80,3 +80,30 @@ fn a_named_machine_sets_the_bounds_and_has_a_cost() {
     }
     assert!(world.sh("true").ok().receipt["machine"]["cost_usd"].is_null());
 }
+
+#[test]
+fn memory_counts_although_a_processs_first_thread_has_exited() {
+    World::as_each_user(|world| {
+        let script = "exec python3 -c 'import ctypes, threading, time
+def grow():
+    held = []
+    for _ in range(100): time.sleep(0.02); held.append(b\"x\" * 10**7)
+threading.Thread(target=grow).start(); ctypes.CDLL(None).syscall(60, 0)'";
+        let run = world.sh_with(json!({"limits": {"memory_mb": 150}}), script);
+        assert_eq!(run.receipt["sandbox"]["bounds_hit"], json!(["memory"]));
+    });
+}
+
+#[test]
+fn the_receipt_names_a_cgroup_only_if_the_agent_was_in_one() {
+    World::as_each_user(|world| {
+        let run = world.sh("cat /proc/self/cgroup").ok();
+        let is_in_one = run.log().lines().any(|line| {
+            (line.contains(":memory:") || line.starts_with("0::")) && line.contains("/jern-runner-")
+        });
+        assert_eq!(
+            run.receipt["sandbox"]["memory_mb"]["by"].as_str().unwrap().starts_with("cgroup"),
+            is_in_one
+        );
+    });
+}

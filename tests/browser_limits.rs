@@ -4,20 +4,20 @@ use crate::browser::{click, evaluate, open, site};
 use crate::harness::*;
 
 #[test]
-fn a_page_that_never_yields_refused_with_and_the_next_open_works() {
+fn a_page_that_never_yields_is_refused_and_the_next_open_works() {
     let (world, spec) = site(&[
         ("spin", "<button id=b onclick='while (true) {}'>b</button>"),
         ("later", "<script>setTimeout(() => { while (true) {} }, 500)</script>"),
         ("fine", ""),
     ]);
-    let pause = json!(["shell", {"command": "sleep 1"}]);
-    let calls = json!([open("spin"), click("#b"), open("later"), pause, open("fine")]);
+    let until_it_spins = json!(["shell", {"command": "until [ $((++looks)) -gt 50 ]; do pgrep -r R -f type=[r]enderer || looks=0; sleep 0.02; done"}]);
+    let calls = json!([open("spin"), click("#b"), open("later"), until_it_spins, open("fine")]);
     world.calls(spec, calls).ok().replied(&[
         "Title: spin",
         "ERROR did not answer within 30 s",
         "Title: later",
         "status 0",
-        "Title: fine",
+        "the page before did not answer",
     ]);
 }
 

@@ -168,8 +168,33 @@ fn output_that_was_streamed_and_never_reported_still_counts_towards_the_cap() {
 #[test]
 fn a_connection_to_the_provider_is_used_again_until_the_provider_closes_it() {
     let world = World::new();
-    let script = "for act in keep keep keep-then-close; do ask messages '' -H \"X-Act: $act\"; sleep 0.2; done; ask messages ''";
+    let script = &format!(
+        "for act in keep keep keep-then-close; do ask messages '' -H \"X-Act: $act\"; done
+        until [ -e {} ]; do sleep 0.02; done; ask messages ''",
+        world.at("bin/closed")
+    );
     assert_eq!(asking(&world, json!({}), script).ok().log().matches(" 200\n").count(), 4);
     let ports: Vec<_> = world.model_log().iter().map(|call| call["port"].clone()).collect();
     assert_eq!(ports.iter().map(|port| *port == ports[0]).collect::<Vec<_>>(), [true, true, true, false]);
+}
+
+#[test]
+fn a_call_that_arrived_and_was_not_answered_is_not_taken_for_free() {
+    let world = World::new();
+    let cost = |run: Run| {
+        (
+            run.log().contains(" 502\n"),
+            run.receipt["model"]["incomplete"].clone(),
+            run.receipt["spend_usd"].clone(),
+        )
+    };
+    assert_eq!(
+        cost(asking(&world, json!({}), "ask messages '' -H 'X-Act: hang-up'").ok()),
+        (true, json!(1), json!(null))
+    );
+    let nobody = json!({"gateway": {"url": "http://127.0.0.1:9101", "key": {"file": "key"}}});
+    assert_eq!(
+        cost(world.sh_with(nobody, &format!("{ASK}; ask messages ''")).ok()),
+        (true, json!(0), json!(0.0))
+    );
 }

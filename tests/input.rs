@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 #[test]
-fn a_faulty_spec_refused_with_by_file_and_key() {
+fn a_faulty_spec_is_refused_by_file_and_key() {
     let world = World::new();
     let cases = [
         (r#"{"limits": {"time": 5}}"#, "limits: unknown key \"time\"; did you mean \"time_s\"?"),
@@ -13,6 +13,7 @@ fn a_faulty_spec_refused_with_by_file_and_key() {
         ("{\"task\": \"a\",\n\"task\": \"b\"}", "line 2, column 6: duplicate key \"task\""),
         (r#"{"task": "a",}"#, "trailing comma"),
         (r#"{"schema_version": 2, "later": 1}"#, "schema_version is 2"),
+        (r#"{"acceptance": [{"name": "a", "steps": [{"tool": "run_tests"}]}]}"#, "test_command, and starts"),
         (r#"{"run_id": "../x"}"#, "run_id"),
         (r#"{"machine": "shared-2"}"#, "did you mean \"shared-2x\"?"),
         (r#"{"network": {"resolve": {"docs.test": "127.0.0.1:1"}}}"#, "could match nothing"),

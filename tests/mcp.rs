@@ -68,3 +68,15 @@ fn the_applicable_conformance_scenarios_pass() {
     let log = world.sh_with(json!({"agent": {"read_only": [installed("node_modules")]}}), &script).ok().log();
     assert_eq!(log.matches(", 0 failed").count(), 4, "{log}");
 }
+
+#[test]
+fn calls_can_be_cancelled_when_all_turns_are_taken_and_each_is_traced_whole() {
+    let script = r#"
+        call() { echo '{"jsonrpc":"2.0","id":'$1',"method":"tools/call","params":{"name":"shell","arguments":{"command":"touch /tmp/on'$1'; sleep 300"}}}'; }
+        cancel() { echo '{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":'$1'}}'; }
+        { for id in $(seq 33); do call $id; done; until [ "$(ls /tmp | grep -c ^on)" = 32 ]; do sleep 0.02; done
+          for id in $(seq 33); do cancel $id; done; } | jern-runner mcp"#;
+    let run = World::new().sh(script).ok();
+    let counts = ["tool-call", "policy-decision", "tool-result"].map(|event| run.events(event).len());
+    assert!(counts[0] >= 32 && counts == [counts[0]; 3], "{counts:?}");
+}

@@ -46,7 +46,7 @@ fn allowed_hosts_pass_and_are_counted_and_a_refusal_says_what_would_allow_it() {
 }
 
 #[test]
-fn under_open_an_address_refused_with_in_any_spelling_and_so_is_a_name_for_loopback() {
+fn under_open_an_address_is_refused_in_any_spelling_and_so_is_a_name_for_loopback() {
     let world = World::new();
     world
         .write("repo/wire.py", std::fs::read(test_program("wire.py")).unwrap())
@@ -255,4 +255,36 @@ print(head(socket.create_connection(PROXY))[9:12], held[0].recv(3))"#;
         .wait()
         .ok();
     assert_eq!(run.log(), "503 b'hi\\n'\n");
+}
+
+#[test]
+fn plain_http_is_refused_on_the_port_of_tls() {
+    let (world, spec) = allowing(&["docs.test"]);
+    let script = r#"curl -s http://docs.test:443/hello; ! jern-runner call fetch_page '{"url": "http://docs.test:443/hello"}'"#;
+    let run = world.sh_with(spec, script).ok();
+    assert_eq!(
+        (run.log().matches("takes only TLS").count(), &run.receipt["network"]["contacts"]),
+        (2, &json!({}))
+    );
+}
+
+#[test]
+fn a_tunnel_that_was_dialled_is_a_contact_although_its_client_had_gone() {
+    let (world, spec) = allowing(&["raw.test:7000"]);
+    let listener = std::net::TcpListener::bind("127.0.0.1:7001").unwrap();
+    let program = r#"
+import struct
+for request in [b"CONNECT raw.test:7000 HTTP/1.1\r\n\r\n", b"CONNECT raw.test:7000 HTTP/1.1\n\n"] * 20:
+    client = socket.create_connection(PROXY)
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    client.sendall(request); client.close()
+tunnel("raw.test:7000")
+"#;
+    let to_listener = json!({"network": {"resolve": {"raw.test:7000": "127.0.0.1:7001"}}});
+    let run = python(&world, merged(spec, to_listener), program).ok();
+    listener.set_nonblocking(true).unwrap();
+    assert_eq!(
+        run.receipt["network"]["contacts"]["raw.test"],
+        listener.incoming().map_while(Result::ok).count()
+    );
 }

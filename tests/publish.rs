@@ -135,3 +135,42 @@ fn a_push_that_hangs_holds_up_no_patch() {
     running.signal(Signal::SIGTERM);
     running.wait().exits(130);
 }
+
+#[test]
+fn a_baseline_that_git_ignores_is_never_dropped_for_open() {
+    let world = World::new();
+    world
+        .write("repo/.gitignore", ".jern\n")
+        .baseline(json!({}))
+        .commit()
+        .outside("git clone -q --bare repo remote.git");
+    world.write("elsewhere/spec.json", json!({"publish": {"remote": "../remote.git"}}).to_string());
+    let publish =
+        || world.cli(&["run", "repo", "--spec", "elsewhere/spec.json", "--out", "out", "--", "touch", "new"]);
+    publish().refused_with(&[".jern/baseline.json is not committed"]);
+    world.outside("cd repo; git add -f .jern; git commit -qm policy");
+    assert_eq!(publish().ok().receipt["policy"]["source"], "baseline");
+    assert_has(&world.outside("git -C remote.git branch"), &["jern/run_"]);
+}
+
+#[test]
+fn a_named_branch_is_not_written_where_the_remote_cannot_say_that_it_is_not_the_default() {
+    let world = World::new();
+    let remote = format!("file://{}", world.commit().at("absent.git"));
+    world
+        .sh_with(json!({"publish": {"remote": remote, "branch": "master"}}), "true")
+        .refused_with(&["master may be the default branch"]);
+    assert_has(
+        &world.sh_with(json!({"publish": {"remote": remote}}), "true").ok().stderr,
+        &["cannot be reached now"],
+    );
+}
+
+#[test]
+fn the_sources_token_never_goes_to_another_remotes_api() {
+    let world = World::new();
+    let elsewhere = json!({"publish": {"remote": "http://127.0.0.1:9200/other.git"}});
+    world
+        .sh_with(merged(world.github(), elsewhere), "true")
+        .refused_with(&["publish.token: GitHub needs one"]);
+}

@@ -127,3 +127,12 @@ m[0:1] = b'X'; open('/tmp/done', 'w'); time.sleep(300)\" & until [ -e /tmp/mappe
         assert_eq!(run.paths("left_out"), ["a.txt", "d/1/1", "d/2/1", "d/new/file"]);
     });
 }
+
+#[test]
+fn new_files_with_very_long_names_still_leave_a_receipt() {
+    let script =
+        "for _ in $(seq 14); do name=$(printf %0250d 0); mkdir $name; cd $name; done; seq 5500 | xargs touch";
+    let run = World::new().sh(script).ok();
+    assert!((4000..5000).contains(&run.paths("changed").len()));
+    assert_has(&run.receipt["files"]["left_out"].to_string(), &["16 MiB of names"]);
+}

@@ -82,3 +82,12 @@ fn a_server_that_is_not_installed_is_named_with_its_package() {
     run.replied(&["ERROR apt-get install redis-server"]);
     assert_eq!(run.receipt["services"]["started"], json!([]));
 }
+
+#[test]
+fn a_service_that_only_verification_started_is_on_the_receipt() {
+    let world = World::new();
+    world.baseline(json!({"policy": {}, "environment": {"services": ["redis:99"]}, "test_command": "redis-cli -u $REDIS_URL ping"}));
+    let run = world.sh("true").ok();
+    assert_eq!(run.receipt["services"]["started"], json!(["redis:99"]));
+    assert_has(&run.stdout, &["since 99 is not installed"]);
+}

@@ -185,3 +185,14 @@ fn a_long_file_is_read_in_parts() {
     let replies = run.ok().replied(&["call read_file with offset", "19999"]);
     assert_eq!((replies[0].len() < 40_000, replies[1].as_str()), (true, "19999\n"));
 }
+
+#[test]
+fn a_line_that_is_cut_says_so_and_points_to_no_line_that_is_not_there() {
+    let world = World::new();
+    world.write("repo/one", "x".repeat(50_000)).write("repo/two", "x".repeat(50_000) + "\nend\n");
+    let run = world.calls(json!({}), json!([["read_file", {"path": "one"}], ["read_file", {"path": "two"}]]));
+    run.ok().replied(&[
+        "line 1 is too long to show whole; one has 1 lines]",
+        "has 2 lines; call read_file with offset 2",
+    ]);
+}

@@ -47,8 +47,10 @@ pub(crate) struct Page {
     pub(crate) helpers: Option<String>,
     /// Why the page can no longer be used.
     pub(crate) lost: Option<String>,
-    /// The address of each request in flight.
-    requests: HashMap<String, String>,
+    /// The address of each request in flight, unless it has been counted as failed already.
+    requests: HashMap<String, Option<String>>,
+    /// There were too many to remember, so one that is not known may be among them.
+    has_forgotten: bool,
     /// Those of them that the current action started, and whose answer may change the page.
     pub(crate) awaited: HashSet<String>,
 }
@@ -254,9 +256,13 @@ impl State {
         let is_own = |url: &str| kind == "Other" && url.ends_with("/favicon.ico");
         match method {
             "Network.requestWillBeSent" | "Network.webSocketCreated" => {
-                if page.requests.len() == MAX_REQUESTS {
-                    page.requests.clear();
+                if page.requests.len() >= MAX_REQUESTS {
+                    page.requests.retain(|_, url| url.is_none());
+                    if page.requests.len() > MAX_REQUESTS / 2 {
+                        page.requests.clear();
+                    }
                     page.awaited.clear();
+                    page.has_forgotten = true;
                 }
                 if matches!(kind, "Document" | "Fetch" | "XHR" | "Script" | "Stylesheet") {
                     page.awaited.insert(id.clone());
@@ -264,7 +270,8 @@ impl State {
                 if is_document {
                     (page.status, page.is_from_proxy) = (0, false);
                 }
-                page.requests.insert(id, text(params.pointer("/request/url").unwrap_or(&params["url"])));
+                page.requests
+                    .insert(id, Some(text(params.pointer("/request/url").unwrap_or(&params["url"]))));
             }
             "Network.responseReceived" => {
                 let response = &params["response"];
@@ -281,7 +288,7 @@ impl State {
                 }
                 if status >= 400 {
                     // So that it is not counted again if its body is then dropped.
-                    page.requests.remove(&id);
+                    page.requests.insert(id.clone(), None);
                     page.awaited.remove(&id);
                     if !is_own(&url) {
                         journal.record(Entry::ErrorResponse { url, status });
@@ -301,7 +308,9 @@ impl State {
                 if kind == "Document" && page.phase == Phase::Fetching {
                     page.failure = why.clone().or(page.failure.take());
                 }
-                if let Some((url, why)) = page.requests.remove(&id).filter(|url| !is_own(url)).zip(why) {
+                let forgotten = || page.has_forgotten.then(|| "(one of very many)".to_owned());
+                let url = page.requests.remove(&id).unwrap_or_else(forgotten);
+                if let Some((url, why)) = url.filter(|url| !is_own(url)).zip(why) {
                     let why = if why.is_empty() { text(&params["blockedReason"]) } else { why };
                     journal.record(Entry::RequestFailed { url, why });
                 }

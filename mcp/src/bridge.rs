@@ -2,15 +2,18 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
+use std::sync::Arc;
 
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinSet};
 
 use crate::Client;
 use crate::server::{HEARTBEAT, MAX_REQUEST_BYTES};
 
-const MAX_REQUESTS_AT_ONCE: usize = 32;
+const MAX_CALLS_AT_ONCE: usize = 32;
+const MAX_WAITING_CALLS: usize = 256;
 const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
 
@@ -19,6 +22,7 @@ pub async fn bridge(client: &Client) -> io::Result<()> {
     let mut input = BufReader::new(tokio::io::stdin());
     let mut requests = JoinSet::new();
     let mut cancellable: HashMap<String, AbortHandle> = HashMap::new();
+    let turns = Arc::new(Semaphore::new(MAX_CALLS_AT_ONCE));
     let mut is_skipping = false;
     loop {
         let mut line = Vec::new();
@@ -39,18 +43,28 @@ pub async fn bridge(client: &Client) -> io::Result<()> {
             }
         };
         cancellable.retain(|_, request| !request.is_finished());
-        while requests.try_join_next().is_some()
-            || requests.len() >= MAX_REQUESTS_AT_ONCE && requests.join_next().await.is_some()
-        {}
+        while requests.try_join_next().is_some() {}
         match message["method"].as_str() {
             // Hanging up is how the server learns of it.
             Some("notifications/cancelled") => cancellable
                 .remove(&message["params"]["requestId"].to_string())
                 .iter()
                 .for_each(AbortHandle::abort),
+            // Waiting for room here would leave a cancellation behind it unread.
+            Some("tools/call") if requests.len() >= MAX_WAITING_CALLS => {
+                say(&error(
+                    &message["id"],
+                    INVALID_REQUEST,
+                    format!("{MAX_WAITING_CALLS} calls are unanswered"),
+                ));
+            }
             Some("tools/call") => {
-                cancellable
-                    .insert(message["id"].to_string(), requests.spawn(pass_on(client.clone(), message)));
+                let (client, turns, id) = (client.clone(), turns.clone(), message["id"].to_string());
+                let call = async move {
+                    let _turn = turns.acquire().await;
+                    pass_on(client, message).await
+                };
+                cancellable.insert(id, requests.spawn(call));
             }
             // The rest are quick, and clients expect them in order.
             _ => pass_on(client.clone(), message).await,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use jern_policy::{Decision, Policy};
+use jern_policy::{Decision, Denial, Policy};
 use serde_json::Value;
 use tokio::sync::{Mutex, Semaphore};
 use tokio_util::sync::CancellationToken;
@@ -14,6 +14,7 @@ use crate::judge::Verdict;
 use crate::{Machine, Reply};
 
 const MAX_CALLS_AT_ONCE: usize = 32;
+const STOPPED: &str = "the call was stopped: its caller left, or the attempt ended";
 
 /// Each call gives a `Call`, a `Decision` and a `Result`, in that order, under one id.
 #[derive(Debug)]
@@ -99,23 +100,27 @@ impl Gate {
     }
 
     async fn pass(&self, tool: &str, input: &Value, stop: &CancellationToken) -> Reply {
-        let stopped = || Err("the call was stopped: its caller left, or the attempt ended".to_owned());
-        let Some(_turn) = stop.run_until_cancelled(self.turns.acquire()).await else {
-            return stopped().into();
-        };
         let id = self.calls.fetch_add(1, Ordering::Relaxed) + 1;
         let is_recorded = (self.report)(Event::Call { id, tool, input });
+        let judged =
+            stop.run_until_cancelled(async { (self.turns.acquire().await, self.judge(tool, input).await) });
+        let (_turn, verdict) = judged.await.unzip();
+        let Verdict { decision, action } = verdict.unwrap_or_else(|| Verdict {
+            decision: Err(Denial::by_runner(STOPPED)),
+            action: Err(STOPPED.to_owned()),
+        });
+        let is_recorded =
+            (self.report)(Event::Decision { id, call: describe(tool, input), decision: &decision })
+                && is_recorded;
         let work = async {
-            let Verdict { decision, action } = self.judge(tool, input).await;
-            if !((self.report)(Event::Decision { id, call: describe(tool, input), decision: &decision })
-                && is_recorded)
-            {
+            if !is_recorded {
                 return Err("the trace cannot be written, so nothing more is done".to_owned());
             }
             decision.map_err(|denial| format!("refused: {denial}"))?;
             self.perform(action?).await
         };
-        let reply = Reply::from(stop.run_until_cancelled(work).await.unwrap_or_else(stopped));
+        let reply =
+            Reply::from(stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(STOPPED.to_owned())));
         (self.report)(Event::Result { id, reply: &reply });
         reply
     }

@@ -34,6 +34,6 @@ pub use bridge::bridge;
 pub use catalogue::{check_call, check_name};
 pub use client::{Client, ClientError};
 pub use gate::{Event, Gate};
-pub use machine::{Ending, GitHubRead, Machine, PlannedEdit, Ran, Rewrite, Unresolved};
+pub use machine::{CommandEnd, GitHubRead, Machine, PlannedEdit, Ran, Rewrite, Unresolved};
 pub use reply::Reply;
 pub use server::serve;

@@ -54,11 +54,11 @@ pub struct PlannedEdit {
 #[derive(Debug)]
 pub struct Ran {
     pub output: String,
-    pub ending: Ending,
+    pub ending: CommandEnd,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum CommandEnd {
     Status(i32),
     /// How, as in "was killed by SIGKILL".
     Killed(String),

@@ -6,7 +6,7 @@ use jern_policy::RepoPath;
 
 use crate::judge::Action;
 use crate::reply::{ROOM, head, head_and_tail};
-use crate::{Ending, Event, Gate, Ran};
+use crate::{CommandEnd, Event, Gate, Ran};
 
 const MAX_MATCHES: usize = 300;
 
@@ -77,9 +77,9 @@ fn report(Ran { output, ending }: Ran, limit: Duration) -> String {
     let output = head_and_tail(&output, ROOM);
     let gap = if output.is_empty() || output.ends_with('\n') { "" } else { "\n" };
     let ending = match ending {
-        Ending::Status(status) => format!("exit status {status}"),
-        Ending::Killed(how) => format!("the command {how}"),
-        Ending::TimedOut => format!(
+        CommandEnd::Status(status) => format!("exit status {status}"),
+        CommandEnd::Killed(how) => format!("the command {how}"),
+        CommandEnd::TimedOut => format!(
             "timed out after {} s; the command and all that it started were ended",
             limit.as_secs_f64()
         ),
@@ -104,9 +104,14 @@ fn excerpt(
     if shown.len() == wanted.len() {
         return Ok(wanted);
     }
-    let shown = shown.rfind('\n').map_or(shown, |end| &shown[..end]);
-    let next = first + shown.lines().count().max(1);
-    Ok(format!("{shown}\n[cut: {path} has {total} lines; call read_file with offset {next} to go on]"))
+    let (shown, how) = match shown.rfind('\n') {
+        Some(end) => (&shown[..end], String::new()),
+        None => (shown, format!("line {first} is too long to show whole; ")),
+    };
+    let next = first + shown.split('\n').count();
+    let onward =
+        if next <= total { format!("; call read_file with offset {next} to go on") } else { String::new() };
+    Ok(format!("{shown}\n[cut: {how}{path} has {total} lines{onward}]"))
 }
 
 fn or_else(text: String, instead: &str) -> String {

@@ -42,4 +42,4 @@ pub use path::{PathError, RepoPath};
 pub use pin::{BASELINE_PATH, JERN_JSON_PATH, PinError, Sources};
 pub use schema::baseline_schema;
 pub use service::Service;
-pub use tool::{BROWSER_TOOLS, policy_name, served_name, suggest_tool};
+pub use tool::{BROWSER_TOOLS, policy_name, served_name};

@@ -80,7 +80,7 @@ pub fn served_name(tool: &str) -> &str {
 }
 
 /// The policy name of the known tool that `name` looks like a misspelling of.
-pub fn suggest_tool(name: &str) -> Option<String> {
+pub(crate) fn suggest_tool(name: &str) -> Option<String> {
     let short = name.strip_prefix(MCP_PREFIX).unwrap_or(name);
     closest(short, bare_tools().chain(mcp_tools())).filter(|meant| *meant != short).map(policy_name)
 }
@@ -122,7 +122,7 @@ impl TryFrom<String> for ToolPattern {
             nothing("`*` is allowed only at the end")
         } else if !stem.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c)) {
             nothing("a tool's name has only letters, digits, `_`, `-` and `.` (commands go in shell_allow)")
-        } else if stem.starts_with("browser_") && stem != entry {
+        } else if stem != entry && lacks_its_prefix(stem) {
             nothing(&format!("did you mean \"{MCP_PREFIX}{entry}\"?"))
         } else if stem != entry {
             Ok(Self::Prefix(stem.to_owned()))
@@ -132,6 +132,12 @@ impl TryFrom<String> for ToolPattern {
             Ok(Self::Name(entry))
         }
     }
+}
+
+/// Whether this begins only names that policy writes with [`MCP_PREFIX`].
+fn lacks_its_prefix(stem: &str) -> bool {
+    let begins = |tool: &str| tool.starts_with(stem);
+    stem.starts_with("browser_") || mcp_tools().any(begins) && !bare_tools().chain([MCP_PREFIX]).any(begins)
 }
 
 fn pack(entry: &str) -> Result<ToolPattern, String> {

@@ -61,6 +61,8 @@ fn each_fault_is_named_with_its_place() {
         (r#"{"deny": ["mcp__*__open"]}"#, "could match nothing"),
         (r#"{"deny": ["browser_open"]}"#, "did you mean \"mcp__jern__browser_open\"?"),
         (r#"{"deny": ["browser_*"]}"#, "did you mean \"mcp__jern__browser_*\"?"),
+        (r#"{"deny": ["browser*"]}"#, "did you mean \"mcp__jern__browser*\"?"),
+        (r#"{"deny": ["fetch_*"]}"#, "did you mean \"mcp__jern__fetch_*\"?"),
         (r#"{"deny": ["mcp__jern__shell"]}"#, "did you mean \"shell\"?"),
         (r#"{"shell_allow": ["make && make test"]}"#, "could match nothing"),
         (r#"{"edits_within": ["/src"]}"#, "absolute"),

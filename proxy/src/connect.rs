@@ -7,11 +7,10 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::connector::Target;
 use crate::forward::{Entrance, Sequel};
 use crate::proxy::{HANDSHAKE_TIME, Rejection};
-use crate::tunnel::{Client, Rewound, read_some};
-use crate::{Proxy, Via, head};
+use crate::tunnel::{Client, Dialled, Rewound, read_some};
+use crate::{Proxy, head};
 
 const TUNNEL_IS_OPEN: &str = "HTTP/1.1 200 OK\r\n\r\n";
 
@@ -29,38 +28,25 @@ impl Proxy {
             }
             None => Box::pin(self.clone().converse_until_tunnel(client)).await,
         };
-        if let Some((client, origin, target)) = tunnel {
-            self.carry(client, origin, target).await;
+        if let Some((client, dialled)) = tunnel {
+            self.carry(client, dialled).await;
         }
     }
 
-    async fn open_tunnel(
-        &self,
-        mut client: Client,
-        host: &str,
-        port: u16,
-    ) -> Option<(Client, TcpStream, Target)> {
+    async fn open_tunnel(&self, mut client: Client, host: &str, port: u16) -> Option<(Client, Dialled)> {
         let dialled = self.dial_tunnel(host, port).await;
         let answer = dialled.as_ref().map_or_else(Rejection::as_last_response, |_| TUNNEL_IS_OPEN.to_owned());
         client.stream.write_all(answer.as_bytes()).await.ok()?;
-        dialled.ok().map(|(origin, target)| (client, origin, target))
+        Some((client, dialled.ok()?))
     }
 
-    async fn converse_until_tunnel(self: Arc<Self>, client: Client) -> Option<(Client, TcpStream, Target)> {
-        let Sequel::Tunnel { client, origin, target } =
+    async fn converse_until_tunnel(self: Arc<Self>, client: Client) -> Option<(Client, Dialled)> {
+        let Sequel::Tunnel { client, dialled } =
             self.converse(client.rewound(), Entrance::Proxy, None).await?
         else {
             return None;
         };
         let parts = client.await.ok()?.downcast::<TokioIo<Rewound>>().ok()?;
-        Some((Client::resumed(&parts.read_buf, parts.io.into_inner())?, origin, target))
-    }
-
-    pub(crate) async fn dial_tunnel(&self, host: &str, port: u16) -> Result<(TcpStream, Target), Rejection> {
-        let target = self.admit(host, port, Via::Tunnel)?;
-        let origin = Box::pin(self.connector.tunnel(&target))
-            .await
-            .map_err(|error| self.unreached(&target, Via::Tunnel, error))?;
-        Ok((origin, target))
+        Some((Client::resumed(&parts.read_buf, parts.io.into_inner())?, dialled))
     }
 }

@@ -47,6 +47,9 @@ pub enum ConnectError {
     Refused(String),
     #[error("{0}")]
     Failed(String),
+    /// The request may have arrived, and have been acted on.
+    #[error("{0}")]
+    Unanswered(String),
 }
 
 /// A host and port to reach.

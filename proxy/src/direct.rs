@@ -92,7 +92,7 @@ impl Proxy {
             }
         };
         match self.dial_tunnel(&host, asked.port()).await {
-            Ok((origin, target)) => self.carry(client, origin, target).await,
+            Ok(dialled) => self.carry(client, dialled).await,
             Err(_) => drop(client.stream.write_all(&ACCESS_DENIED).await),
         }
     }

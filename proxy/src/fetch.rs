@@ -12,9 +12,9 @@ use hyper::header::{
 use hyper::{Request, Response};
 use url::{Position, Url};
 
-use crate::client::{Connection, Scheme};
 use crate::ledger::Contact;
 use crate::meter::Meter;
+use crate::origin::{Connection, Scheme};
 use crate::page::{self, Download, MAX_PAGE_BYTES};
 use crate::{Proxy, Via, full};
 
@@ -68,7 +68,7 @@ impl Proxy {
         }
         let port = url.port().unwrap_or(scheme.port());
         let target = self
-            .admit(url.host_str().unwrap_or_default(), port, Via::Fetch)
+            .admit_request(scheme, url.host_str().unwrap_or_default(), port, Via::Fetch)
             .map_err(|refusal| refusal.message)?;
         let meter =
             contacts.get(&target.host).map_or_else(|| self.ledger.meter(), |(meter, _)| meter.clone());

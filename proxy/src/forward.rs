@@ -16,14 +16,14 @@ use hyper::{Method, Request, Response, StatusCode, Uri, Version};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use jern_policy::{Denial, Host};
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
-use crate::client::{Connection, Scheme};
 use crate::connector::Target;
 use crate::ledger::{Contact, printable};
 use crate::meter::Meter;
+use crate::origin::{Connection, Scheme};
 use crate::proxy::{HANDSHAKE_TIME, Rejection};
+use crate::tunnel::Dialled;
 use crate::{Body, BoxError, Proxy, Via, full};
 
 /// How long a connection is kept between requests.
@@ -60,7 +60,7 @@ struct Session {
 }
 
 pub(crate) enum Sequel {
-    Tunnel { client: OnUpgrade, origin: TcpStream, target: Target },
+    Tunnel { client: OnUpgrade, dialled: Dialled },
     WebSocket { client: OnUpgrade, origin: OnUpgrade, _contact: Option<Contact> },
 }
 
@@ -127,9 +127,8 @@ impl Proxy {
                 .filter(|_| matches!(entrance, Entrance::Proxy));
             let (host, port) = asked
                 .ok_or_else(|| Rejection::bad_request("CONNECT takes host:port, and only at the proxy"))?;
-            let (origin, target) = self.dial_tunnel(host, port).await?;
-            session.sequel =
-                Some(Sequel::Tunnel { client: hyper::upgrade::on(&mut request), origin, target });
+            let dialled = self.dial_tunnel(host, port).await?;
+            session.sequel = Some(Sequel::Tunnel { client: hyper::upgrade::on(&mut request), dialled });
             return Ok(Response::new(full("")));
         }
         let (scheme, target) = self.route(request.uri(), request.headers(), entrance)?;
@@ -177,7 +176,7 @@ impl Proxy {
     ) -> Result<(Scheme, Target), Rejection> {
         let Destination { scheme, host, port, claims } =
             Destination::of(uri, headers, entrance).map_err(Rejection::bad_request)?;
-        let target = self.admit(&host, port, Via::Http)?;
+        let target = self.admit_request(scheme, &host, port, Via::Http)?;
         match claims.iter().find(|claim| !agrees(claim, &target)) {
             None => Ok((scheme, target)),
             Some(claim) => {

@@ -117,9 +117,9 @@ impl Ledger {
         }
     }
 
-    /// The first few hosts that were refused.
+    /// A few of the hosts that were refused.
     pub(crate) fn refused_hosts(&self) -> Vec<String> {
-        lock(&self.refusals).unreported.keys().take(8).cloned().collect()
+        lock(&self.refusals).unreported.keys().filter(|host| *host != OTHER_NAMES).take(8).cloned().collect()
     }
 
     /// Reports the sums.

@@ -16,7 +16,6 @@
 #![forbid(unsafe_code)]
 
 mod address;
-mod client;
 mod connect;
 mod connector;
 mod direct;
@@ -27,6 +26,7 @@ mod greeting;
 mod head;
 mod ledger;
 mod meter;
+mod origin;
 mod page;
 mod pool;
 mod proxy;
@@ -35,9 +35,9 @@ mod relay;
 mod tunnel;
 mod verbatim;
 
-pub use client::{Body, BoxError, full};
 pub use connector::{ConnectError, Connector, Upstream};
 pub use ledger::{Event, Via};
+pub use origin::{Body, BoxError, full};
 pub use pool::Pool;
 pub use proxy::Proxy;
 pub use reach::Reach;

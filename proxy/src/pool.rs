@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use hyper::body::Incoming;
 use hyper::{Request, Response};
 
-use crate::client::{Connection, operators_target};
+use crate::origin::{Connection, operators_target};
 use crate::{Body, ConnectError, Connector, lock};
 
 const MAX_KEPT: usize = 8;

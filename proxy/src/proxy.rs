@@ -16,6 +16,7 @@ use tokio_util::task::TaskTracker;
 use crate::connector::Target;
 use crate::ledger::{Ledger, printable};
 use crate::meter::Meter;
+use crate::origin::Scheme;
 use crate::{Body, ConnectError, Connector, Event, Reach, Via, full};
 
 const MAX_CONNECTIONS: u64 = 4096;
@@ -73,7 +74,7 @@ impl Proxy {
     }
 
     /// Carries each connection to `authority`, a sidecar of the operator's. That is not egress.
-    pub fn forward(self: &Arc<Self>, listener: TcpListener, authority: String) {
+    pub fn serve_sidecar(self: &Arc<Self>, listener: TcpListener, authority: String) {
         self.accept(listener, move |proxy, client| {
             let authority = authority.clone();
             async move {
@@ -92,7 +93,7 @@ impl Proxy {
         self.ledger.close();
     }
 
-    /// The first few hosts that were refused, for a message.
+    /// A few of the hosts that were refused, for a message.
     pub fn refused_hosts(&self) -> Vec<String> {
         self.ledger.refused_hosts()
     }
@@ -115,6 +116,22 @@ impl Proxy {
                 via,
                 Denial::by_runner(format!("limits.egress_mb ({limit}) is used up")),
             ));
+        }
+        Ok(target)
+    }
+
+    /// The same, for a request that is carried in the open unless `scheme` is secure.
+    pub(crate) fn admit_request(
+        &self,
+        scheme: Scheme,
+        host: &str,
+        port: u16,
+        via: Via,
+    ) -> Result<Target, Rejection> {
+        let target = self.admit(host, port, via)?;
+        if scheme == Scheme::Http && port == Scheme::Https.port() {
+            let why = format!("{} takes only TLS; write https://", target.authority());
+            return Err(self.refuse(&target.host, via, Denial::by_runner(why)));
         }
         Ok(target)
     }
@@ -143,7 +160,7 @@ impl Proxy {
                     format!("{why}; only the spec's network.allow_private or network.resolve can except it");
                 self.refuse(&target.host, via, Denial::by_runner(why))
             }
-            ConnectError::Failed(why) => {
+            ConnectError::Failed(why) | ConnectError::Unanswered(why) => {
                 self.ledger.failed(&target.host, &why);
                 Rejection { status: StatusCode::BAD_GATEWAY, message: why }
             }

@@ -9,12 +9,13 @@ use tokio::net::TcpStream;
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::time::timeout;
 
-use crate::client::Connection;
 use crate::connector::Target;
 use crate::forward::Entrance;
 use crate::greeting::{self, Greeting};
+use crate::ledger::Ledger;
 use crate::meter::Meter;
-use crate::proxy::HANDSHAKE_TIME;
+use crate::origin::Connection;
+use crate::proxy::{HANDSHAKE_TIME, Rejection};
 use crate::verbatim::{self, Then};
 use crate::{Proxy, Via, relay};
 
@@ -47,21 +48,35 @@ impl Client {
     }
 }
 
-/// A dialled tunnel is a contact however it ends, unless it is refused.
-struct Dialled<'a>(Option<(&'a Proxy, &'a Target)>);
+/// A connection to an admitted target, which has carried nothing yet.
+pub(crate) struct Dialled {
+    origin: TcpStream,
+    target: Target,
+    unreported: Unreported,
+}
 
-impl Drop for Dialled<'_> {
+/// A dialled tunnel is a contact however it ends, unless it is refused.
+struct Unreported(Option<(Arc<Ledger>, Target)>);
+
+impl Drop for Unreported {
     fn drop(&mut self) {
-        if let Some((proxy, target)) = self.0 {
-            proxy.ledger.contact(&target.host, target.port, Via::Tunnel, proxy.ledger.meter());
+        if let Some((ledger, target)) = &self.0 {
+            ledger.contact(&target.host, target.port, Via::Tunnel, ledger.meter());
         }
     }
 }
 
 impl Proxy {
-    /// Carries a tunnel to an admitted target, which has been dialled.
-    pub(crate) async fn carry(self: Arc<Self>, mut client: Client, mut origin: TcpStream, target: Target) {
-        let mut dialled = Dialled(Some((&self, &target)));
+    pub(crate) async fn dial_tunnel(&self, host: &str, port: u16) -> Result<Dialled, Rejection> {
+        let target = self.admit(host, port, Via::Tunnel)?;
+        let origin = Box::pin(self.connector.tunnel(&target))
+            .await
+            .map_err(|error| self.unreached(&target, Via::Tunnel, error))?;
+        Ok(Dialled { origin, unreported: Unreported(Some((self.ledger.clone(), target.clone()))), target })
+    }
+
+    pub(crate) async fn carry(self: Arc<Self>, mut client: Client, dialled: Dialled) {
+        let Dialled { mut origin, target, mut unreported } = dialled;
         let is_web = jern_policy::WEB_PORTS.contains(&target.port);
         let first_to_speak = async {
             let mut byte = [0];
@@ -73,7 +88,7 @@ impl Proxy {
             }
         };
         let Ok(greeting) = timeout(HANDSHAKE_TIME, first_to_speak).await else { return };
-        dialled.0 = None;
+        unreported.0 = None;
 
         if let Err(why) = check(&greeting, &target) {
             let name = if let Greeting::Tls(Some(name)) = &greeting { name } else { &target.host };

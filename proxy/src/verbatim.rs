@@ -4,6 +4,7 @@
 use std::io;
 
 use httparse::{EMPTY_HEADER, Status};
+use hyper::Method;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
@@ -24,7 +25,7 @@ pub(crate) enum Then {
 
 /// How a response's body ends.
 #[derive(Debug, PartialEq, Eq)]
-enum Body {
+enum Framing {
     /// This head was provisional, and another follows.
     NotYet,
     Length(u64),
@@ -41,12 +42,12 @@ pub(crate) async fn relay(
 ) -> io::Result<Then> {
     // With the budget spent, it is for the usual path to refuse, and to count that.
     while let Some(length) = head::simple_request(&client.read, target).filter(|_| !meter.is_spent()) {
-        let has_body = !client.read.starts_with(b"HEAD");
+        let method = if client.read.starts_with(b"HEAD") { Method::HEAD } else { Method::GET };
         meter.will_send(length)?;
         origin.write_all(&client.read[..length]).await?;
         client.read = client.read.split_off(length);
         let response = Response { origin, client: &mut client.stream, meter, read: Vec::new() };
-        if !response.pass_whole(has_body).await? {
+        if !response.pass_whole(&method).await? {
             return Ok(Then::Close);
         }
         if client.read.is_empty() {
@@ -71,15 +72,15 @@ struct Response<'a> {
 
 impl Response<'_> {
     /// Returns whether the connection can take another request.
-    async fn pass_whole(mut self, has_body: bool) -> io::Result<bool> {
+    async fn pass_whole(mut self, asked_by: &Method) -> io::Result<bool> {
         let has_ended = loop {
-            match self.next(|bytes| read_head(bytes, has_body)).await? {
-                Some((head, Body::NotYet)) => self.pass(head as u64).await?,
-                Some((head, Body::Length(body))) => {
+            match self.next(|bytes| read_head(bytes, asked_by)).await? {
+                Some((head, Framing::NotYet)) => self.pass(head as u64).await?,
+                Some((head, Framing::Length(body))) => {
                     break self.pass(body.saturating_add(head as u64)).await.map(|()| true)?;
                 }
-                Some((head, Body::Chunked)) => break self.pass_chunks(head).await?,
-                Some((_, Body::Unknown)) | None => break false,
+                Some((head, Framing::Chunked)) => break self.pass_chunks(head).await?,
+                Some((_, Framing::Unknown)) | None => break false,
             }
         };
         let is_tidy = has_ended && self.read.is_empty();
@@ -131,18 +132,18 @@ impl Response<'_> {
     }
 }
 
-fn read_head(bytes: &[u8], has_body: bool) -> Option<Status<(usize, Body)>> {
+fn read_head(bytes: &[u8], asked_by: &Method) -> Option<Status<(usize, Framing)>> {
     let mut headers = [EMPTY_HEADER; MAX_HEADERS];
     let mut response = httparse::Response::new(&mut headers);
     let Status::Complete(length) = response.parse(bytes).ok()? else { return Some(Status::Partial) };
     let values = |name| head::values(response.headers, name).collect::<Vec<_>>();
     let body = match (response.code?, &values("transfer-encoding")[..], &values("content-length")[..]) {
-        (101, ..) => Body::Unknown,
-        (..200, ..) => Body::NotYet,
-        (code, ..) if !has_body || [204, 304].contains(&code) => Body::Length(0),
-        (_, [coding], []) if coding.eq_ignore_ascii_case(b"chunked") => Body::Chunked,
-        (_, [], [length]) => Body::Length(str::from_utf8(length).ok()?.parse().ok()?),
-        _ => Body::Unknown,
+        (101, ..) => Framing::Unknown,
+        (..200, ..) => Framing::NotYet,
+        (code, ..) if asked_by == Method::HEAD || [204, 304].contains(&code) => Framing::Length(0),
+        (_, [coding], []) if coding.eq_ignore_ascii_case(b"chunked") => Framing::Chunked,
+        (_, [], [length]) => Framing::Length(str::from_utf8(length).ok()?.parse().ok()?),
+        _ => Framing::Unknown,
     };
     Some(Status::Complete((length, body)))
 }

@@ -11,8 +11,8 @@ use tokio::net::UnixStream;
 
 use crate::confinement::Confinement;
 use crate::lock;
+use crate::operator::{find_program, is_program};
 use crate::shell::{Job, Output};
-use crate::variables::{find_program, is_program};
 
 const SETTING: &str = "JERN_CHROMIUM";
 /// The headless shell first: it starts in a third of the time, in half the memory.
@@ -122,6 +122,6 @@ impl Launcher for Confined {
     }
 
     fn last_words(&self) -> String {
-        lock(&self.output).as_ref().map(Output::ending).unwrap_or_default()
+        lock(&self.output).as_ref().map(Output::last_lines).unwrap_or_default()
     }
 }

@@ -16,6 +16,7 @@ mod failure;
 mod gateway;
 mod github;
 mod machine_size;
+mod operator;
 mod policy_files;
 mod question;
 mod record;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jern_evidence::{RedactedStream, Redactor};
-use jern_mcp::{Ending, Ran};
+use jern_mcp::{CommandEnd, Ran};
 use jern_sandbox::{Command, Exit, Process, Sandbox};
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
@@ -72,10 +72,10 @@ impl Job {
         let kills = sandbox.memory_kills();
         let ending = match timeout(limit, self.process.wait()).await {
             Ok(exit) => match exit? {
-                Exit::Status(status) => Ending::Status(status),
-                killed => Ending::Killed(killed.to_string()),
+                Exit::Status(status) => CommandEnd::Status(status),
+                killed => CommandEnd::Killed(killed.to_string()),
             },
-            Err(_) => timeout(ENDING_TIME, self.process.end()).await?.map(|_| Ending::TimedOut)?,
+            Err(_) => timeout(ENDING_TIME, self.process.end()).await?.map(|_| CommandEnd::TimedOut)?,
         };
         let mut output = self.output.text();
         if sandbox.memory_kills() > kills {
@@ -132,7 +132,7 @@ impl Output {
     }
 
     /// The last few lines, for a message.
-    pub(crate) fn ending(&self) -> String {
+    pub(crate) fn last_lines(&self) -> String {
         let text = self.text();
         text[text.ceil_char_boundary(text.len().saturating_sub(1500))..].trim().to_owned()
     }

@@ -129,14 +129,7 @@ impl Machine for Tools {
     }
 
     async fn start_service(&self, service: &Service) -> Result<String, String> {
-        let started = self.services.start(service).await?;
-        if started.is_new {
-            self.recorder.record(jern_evidence::Event::ServiceStarted {
-                name: service.to_string(),
-                runs: started.runs,
-            });
-        }
-        Ok(started.reply)
+        self.services.start(service).await
     }
 
     async fn read_github(&self, what: GitHubRead) -> Result<String, String> {

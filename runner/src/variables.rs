@@ -70,21 +70,3 @@ pub(crate) fn proxy(address: SocketAddr) -> Variables {
 pub(crate) fn of<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a str)>) -> Variables {
     pairs.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
-
-/// The first program of this name on the operator's `PATH`.
-pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
-    let folders: Vec<_> =
-        std::env::split_paths(&std::env::var_os("PATH")?).filter(|folder| folder.is_absolute()).collect();
-    folders.iter().map(|folder| folder.join(name)).find(|program| is_program(program))
-}
-
-pub(crate) fn is_program(path: &Path) -> bool {
-    path.is_file() && rustix::fs::access(path, rustix::fs::Access::EXEC_OK).is_ok()
-}
-
-/// The runner's folder beneath an XDG variable, or else beneath that variable's default in the home.
-pub(crate) fn own_folder(variable: &str, default: &str) -> Result<PathBuf, String> {
-    let path = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = path(variable).or_else(|| Some(path("HOME")?.join(default)));
-    base.map(|base| base.join("jern-runner")).ok_or_else(|| format!("neither {variable} nor HOME is set"))
-}

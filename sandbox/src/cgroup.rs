@@ -1,13 +1,18 @@
 //! Bounds on processes and memory by cgroup v2 or v1, made only beneath this process's own.
 
-use std::fs;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
+
+use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 
 use crate::Bounds;
 
 /// Version 2 gives controllers only to the children of a cgroup that holds no process, so this
 /// process steps aside into a child of this name.
 const OWN_LEAF: &str = "sandbox-keeper";
+const TAKE_BACK: &str = "-memory -pids";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Version {
@@ -50,10 +55,11 @@ impl Cgroups {
         self.pids.as_ref().map(Group::label)
     }
 
+    /// The kernel's count includes kills for want of memory further up, so the bound must have been reached too.
     pub(crate) fn memory_kills(&self) -> u64 {
         let count =
             |group: &Group| group.counter(group.pick("memory.oom_control", "memory.events"), "oom_kill");
-        self.memory.as_ref().and_then(count).unwrap_or(0)
+        self.memory.as_ref().filter(|group| group.has_reached_memory_bound()).and_then(count).unwrap_or(0)
     }
 
     pub(crate) fn refused_forks(&self) -> u64 {
@@ -116,7 +122,7 @@ impl Group {
         let children =
             fs::read_dir(parent).into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());
         if children.count() == 1 {
-            let _ = fs::write(parent.join("cgroup.subtree_control"), "-memory -pids")
+            let _ = fs::write(parent.join("cgroup.subtree_control"), TAKE_BACK)
                 .and_then(|()| move_own_processes(parent))
                 .and_then(|()| fs::remove_dir(parent.join(OWN_LEAF)));
         }
@@ -132,6 +138,20 @@ impl Group {
             Version::Two => self.write("memory.swap.max", 0),
         };
         Some(())
+    }
+
+    fn has_reached_memory_bound(&self) -> bool {
+        let number = |file: String| self.read(&file)?.trim().parse::<u64>().ok();
+        // The last request that fitted may have left this much of the bound unused.
+        const SLACK_BYTES: u64 = 2 << 20;
+        let was_full = |counter| {
+            number(format!("{counter}.max_usage_in_bytes")).map(|peak| peak + SLACK_BYTES)
+                >= number(format!("{counter}.limit_in_bytes")).or(Some(u64::MAX))
+        };
+        match self.version {
+            Version::One => ["memory", "memory.memsw"].into_iter().any(was_full),
+            Version::Two => self.counter("memory.events", "oom") > Some(0),
+        }
     }
 
     fn label(&self) -> &'static str {
@@ -163,6 +183,18 @@ fn own_processes() -> Vec<String> {
 
 fn move_own_processes(cgroup: &Path) -> std::io::Result<()> {
     own_processes().iter().try_for_each(|pid| fs::write(cgroup.join("cgroup.procs"), pid))
+}
+
+/// Removes a dead runner's cgroup `name` from `folder`. After the last, version 2 lets processes into `folder` again.
+pub(crate) fn remove_orphan(folder: &File, name: &OsStr) -> std::io::Result<()> {
+    rustix::fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?;
+    let children = Dir::read_from(folder)?.map_while(Result::ok).filter(|entry| entry.file_type().is_dir());
+    let children = children.map(|entry| entry.file_name().to_string_lossy().into_owned());
+    if children.filter(|name| !matches!(name.as_str(), "." | "..")).eq([OWN_LEAF]) {
+        let control = rustix::fs::openat(folder, "cgroup.subtree_control", OFlags::WRONLY, Mode::empty())?;
+        File::from(control).write_all(TAKE_BACK.as_bytes())?;
+    }
+    Ok(())
 }
 
 /// Finds a process's cgroup folder from its `cgroup` and `mountinfo` files.

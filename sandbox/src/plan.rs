@@ -50,7 +50,7 @@ pub enum Landlock {
     IfAvailable,
 }
 
-/// What was applied, each part checked from inside.
+/// What was applied. All but the bounds was checked from inside.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Held {
     /// The namespaces that differ from the caller's.

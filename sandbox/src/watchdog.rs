@@ -67,6 +67,8 @@ struct State {
 /// One process's share, in bytes.
 struct Member {
     pid: String,
+    /// The one in `/proc` that tells its memory.
+    folder: String,
     threads: u64,
     anonymous: u64,
     shared: u64,
@@ -153,7 +155,7 @@ impl Watchdog {
         }
         state.last_fair_reading = Some((Instant::now(), resident));
         for member in &mut members {
-            let shares = self.read(&format!("proc/{}/smaps_rollup", member.pid)).unwrap_or_default();
+            let shares = self.read(&format!("{}/smaps_rollup", member.folder)).unwrap_or_default();
             member.anonymous = number(&shares, "Pss_Anon:").map_or(member.anonymous, |kib| kib << 10);
             member.shared = number(&shares, "Pss_Shmem:").map_or(member.shared, |kib| kib << 10);
         }
@@ -184,23 +186,40 @@ impl Watchdog {
     }
 
     fn members(&self) -> Vec<Member> {
-        let Some(folder) = self.open("proc", OFlags::DIRECTORY).ok().and_then(|proc| Dir::new(proc).ok())
-        else {
-            return Vec::new();
-        };
-        let names =
-            folder.map_while(Result::ok).map(|entry| entry.file_name().to_string_lossy().into_owned());
-        let member = |pid: String| {
-            let status = self.read(&format!("proc/{pid}/status"))?;
-            let bytes = |key| number(&status, key).unwrap_or(0) << 10;
-            Some(Member {
-                pid,
-                threads: number(&status, "Threads:")?,
-                anonymous: bytes("RssAnon:"),
-                shared: bytes("RssShmem:"),
-            })
-        };
-        names.filter(|name| name.bytes().all(|byte| byte.is_ascii_digit())).filter_map(member).collect()
+        self.numbered("proc").filter_map(|pid| self.member(pid)).collect()
+    }
+
+    fn member(&self, pid: String) -> Option<Member> {
+        let with_status = |folder: String| Some((self.read(&format!("{folder}/status"))?, folder));
+        let has_memory = |(status, _): &(String, String)| status.contains("\nRssAnon:");
+        let mut found = with_status(format!("proc/{pid}"))?;
+        // A first thread that has exited shows no memory, whatever the others hold.
+        if !has_memory(&found) {
+            let mut threads = self
+                .numbered(&format!("proc/{pid}/task"))
+                .filter_map(|id| with_status(format!("proc/{pid}/task/{id}")));
+            found = threads.find(has_memory).unwrap_or(found);
+        }
+        let (status, folder) = found;
+        let bytes = |key| number(&status, key).unwrap_or(0) << 10;
+        Some(Member {
+            pid,
+            folder,
+            threads: number(&status, "Threads:")?,
+            anonymous: bytes("RssAnon:"),
+            shared: bytes("RssShmem:"),
+        })
+    }
+
+    /// The names in `folder` that are numbers.
+    fn numbered(&self, folder: &str) -> impl Iterator<Item = String> + use<> {
+        let listing = self.open(folder, OFlags::DIRECTORY).ok().and_then(|folder| Dir::new(folder).ok());
+        let names = listing
+            .into_iter()
+            .flatten()
+            .map_while(Result::ok)
+            .map(|entry| entry.file_name().to_string_lossy().into_owned());
+        names.filter(|name| name.bytes().all(|byte| byte.is_ascii_digit()))
     }
 
     fn space(&self, folder: &str) -> Option<StatVfs> {

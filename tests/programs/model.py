@@ -7,6 +7,7 @@ input tokens, 500 cached, and 33 of output; Anthropic's also write 80 to the cac
 
 import gzip
 import json
+import socket
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -80,6 +81,8 @@ class Model(BaseHTTPRequestHandler):
         route = self.path.split("?")[0].rsplit("/", 1)[1]
         api = {"messages": messages, "responses": responses, "completions": chat}[route]
         whole, events = api(turn, *next(wanted, (None, None)), len(TURNS))
+        if act == "hang-up":
+            return
         if act == "pair":
             PAIR.wait(60)
         if act == "no-usage" or api is chat and not request.get("stream_options", {}).get("include_usage"):
@@ -109,6 +112,11 @@ class Model(BaseHTTPRequestHandler):
         for at in range(0, len(body), piece):
             self.wfile.write(body[at : at + piece])
             time.sleep(0.001)
+        if act == "keep-then-close":
+            self.connection.shutdown(socket.SHUT_WR)
+            # Until the gateway has closed its end too.
+            self.connection.recv(1)
+            Path("bin/closed").touch()
         if act in ("stall", "linger"):
             time.sleep(300)
 

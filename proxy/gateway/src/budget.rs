@@ -1,6 +1,6 @@
 //! The token cap. The reply that crosses it is recorded, and no call follows it.
 //!
-//! Calls run side by side only while their worst cases all fit beneath the cap. Near it, they take turns.
+//! A call starts beside others only while their worst cases stay beneath the cap. Near it, calls take turns.
 
 use std::sync::{Arc, Mutex};
 

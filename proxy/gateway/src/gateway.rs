@@ -7,16 +7,16 @@ use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use http_body_util::{BodyExt, Limited};
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Bytes, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use jern_proxy::{Body, Connector, Pool, full};
+use jern_proxy::{Body, ConnectError, Connector, Pool, full};
 use serde_json::Value;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -29,6 +29,10 @@ use crate::usage::Meter;
 use crate::{Prefix, Usage, lock};
 
 const MAX_REQUEST_BYTES: usize = 32 << 20;
+/// What requests may take together until they are answered. One that would exceed it waits.
+const MAX_HELD_BYTES: usize = 4 * MAX_REQUEST_BYTES;
+/// A parsed request can be many times its size.
+const MAX_PARSED_AT_ONCE: usize = 2;
 const MAX_CONNECTIONS: usize = 32;
 const MAX_REPORTED_REFUSALS: u64 = 200;
 const IDLE_TIME: Duration = Duration::from_secs(60);
@@ -87,7 +91,7 @@ pub enum Event {
 pub struct Reply {
     pub id: u64,
     pub model: Option<String>,
-    /// 0 if the client left before the provider answered.
+    /// 0 if the client left, or the connection broke, before the provider answered.
     pub status: u16,
     pub is_complete: bool,
     pub usage: Option<Usage>,
@@ -100,6 +104,8 @@ pub struct Gateway {
     report: Box<dyn Fn(Event) -> bool + Send + Sync>,
     budget: Arc<Budget>,
     provider: Pool,
+    room: Semaphore,
+    parsing: Semaphore,
     /// With the number of calls so far.
     history: Mutex<(u64, History)>,
     refusals: AtomicU64,
@@ -115,6 +121,8 @@ impl Gateway {
         Arc::new(Self {
             budget: Budget::new(config.cap),
             provider: Pool::new(config.connector.clone()),
+            room: Semaphore::new(MAX_HELD_BYTES),
+            parsing: Semaphore::new(MAX_PARSED_AT_ONCE),
             config,
             report: Box::new(report),
             history: Mutex::default(),
@@ -195,20 +203,16 @@ impl Gateway {
 
     async fn forward(self: &Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>, Refusal> {
         let (head, body) = request.into_parts();
-        let body = Limited::new(body, MAX_REQUEST_BYTES).collect().await;
-        let body = body
-            .map_err(|why| {
-                Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the request cannot be read: {why}"))
-            })?
-            .to_bytes();
+        let (body, _room) = self.read_body(body).await?;
         let route = self.route(&head)?;
+        let turn = self.parsing.acquire().await;
         let request = ModelRequest::read(route, body, &self.config)?;
-        let bytes = request.bytes.clone();
         let ticket = self.budget.admit(request.worst_case()).await.map_err(|stop| {
             self.report_stop();
             self.turned_away.cancel();
             Refusal(route.final_status(), stop.to_string())
         })?;
+        let ModelRequest { json, bytes } = request;
         let key = (self.config.key)().await.map_err(|why| Refusal(StatusCode::BAD_GATEWAY, why))?;
 
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
@@ -217,9 +221,11 @@ impl Gateway {
             .map_err(Refusal::bad)?;
         *onward.headers_mut() = onward_headers(head.headers, key.as_deref())?;
         let mut call = None;
-        if route != Route::CountTokens {
-            let model = request.json["model"].as_str().map(str::to_owned);
-            let id = self.record_call(route, path, request.json)?;
+        if route == Route::CountTokens {
+            drop(json);
+        } else {
+            let model = json["model"].as_str().map(str::to_owned);
+            let id = self.record_call(route, path, json)?;
             let (gateway, meter, request_bytes) = (self.clone(), Meter::new(route), bytes.len());
             call = Some(Call {
                 gateway,
@@ -233,13 +239,29 @@ impl Gateway {
                 is_complete: false,
             });
         }
+        drop(turn);
         match self.provider.send(onward).await {
             Ok(response) => self.relay(response, call, key.as_deref()).await,
             Err(why) => {
-                call.iter_mut().for_each(|call| call.status = Some(StatusCode::BAD_GATEWAY));
+                // Only a call that never left is known to have cost nothing.
+                if let Some(call) = call.as_mut().filter(|_| !matches!(why, ConnectError::Unanswered(_))) {
+                    call.status = Some(StatusCode::BAD_GATEWAY);
+                }
                 Err(Refusal(StatusCode::BAD_GATEWAY, why.to_string()))
             }
         }
+    }
+
+    /// Returns it with the room that it takes.
+    async fn read_body(&self, body: Incoming) -> Result<(Bytes, SemaphorePermit<'_>), Refusal> {
+        let unread = |why: &dyn std::fmt::Display| {
+            Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the request cannot be read: {why}"))
+        };
+        let most = body.size_hint().upper().unwrap_or(u64::MAX).min(MAX_REQUEST_BYTES as u64) as usize;
+        let mut room = self.room.acquire_many(most as u32).await.map_err(|why| unread(&why))?;
+        let bytes = Limited::new(body, most).collect().await.map_err(|why| unread(&why))?.to_bytes();
+        drop(room.split(most - bytes.len()));
+        Ok((bytes, room))
     }
 
     fn route(&self, head: &hyper::http::request::Parts) -> Result<Route, Refusal> {

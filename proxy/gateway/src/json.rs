@@ -1,23 +1,37 @@
 //! Reading JSON in which no key comes twice. The provider might take the one that was not checked.
 
+use std::cell::Cell;
 use std::fmt;
+use std::marker::PhantomData;
 
-use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::map::Entry;
 use serde_json::{Map, Value};
+
+/// Each takes up to a few hundred bytes once parsed, however short it is written.
+const MAX_VALUES: usize = 250_000;
 
 pub(crate) fn read(bytes: &[u8]) -> serde_json::Result<Value> {
     // Checking the encoding once is much quicker than for each string.
     let text = str::from_utf8(bytes).map_err(de::Error::custom)?;
-    serde_json::from_str(text).map(|Unambiguous(value)| value)
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let value = Builder { room: &Cell::new(MAX_VALUES) }.deserialize(&mut reader)?;
+    reader.end().map(|()| value)
 }
 
-struct Unambiguous(Value);
-struct Builder;
+#[derive(Clone, Copy)]
+struct Builder<'a> {
+    /// For how many more values.
+    room: &'a Cell<usize>,
+}
 
-impl<'de> Deserialize<'de> for Unambiguous {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Builder).map(Self)
+impl<'de> DeserializeSeed<'de> for Builder<'_> {
+    type Value = Value;
+
+    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Value, D::Error> {
+        let too_many = || de::Error::custom(format!("it has more than {MAX_VALUES} values"));
+        self.room.set(self.room.get().checked_sub(1).ok_or_else(too_many)?);
+        deserializer.deserialize_any(self)
     }
 }
 
@@ -25,7 +39,7 @@ macro_rules! scalars {
     ($($visit:ident($kind:ty)),*) => { $(fn $visit<E>(self, value: $kind) -> Result<Value, E> { Ok(value.into()) })* };
 }
 
-impl<'de> Visitor<'de> for Builder {
+impl<'de> Visitor<'de> for Builder<'_> {
     type Value = Value;
 
     scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
@@ -40,7 +54,7 @@ impl<'de> Visitor<'de> for Builder {
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
         let mut array = Vec::new();
-        while let Some(Unambiguous(item)) = items.next_element()? {
+        while let Some(item) = items.next_element_seed(self)? {
             array.push(item);
         }
         Ok(array.into())
@@ -48,7 +62,7 @@ impl<'de> Visitor<'de> for Builder {
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
         let mut object = Map::new();
-        while let Some((key, Unambiguous(value))) = entries.next_entry::<String, _>()? {
+        while let Some((key, value)) = entries.next_entry_seed(PhantomData::<String>, self)? {
             match object.entry(key) {
                 Entry::Vacant(place) => place.insert(value),
                 Entry::Occupied(twin) => {
@@ -57,5 +71,17 @@ impl<'de> Visitor<'de> for Builder {
             };
         }
         Ok(object.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn too_many_values_are_refused_however_few_bytes_they_take() {
+        let list = |items: usize| format!("[{}0]", "0,".repeat(items - 1));
+        assert!(read(list(MAX_VALUES - 1).as_bytes()).is_ok());
+        assert!(read(list(MAX_VALUES).as_bytes()).unwrap_err().to_string().contains("more than"));
     }
 }

@@ -23,7 +23,7 @@ impl Folder {
     pub const AGENT_LOG: &str = "agent.log";
     pub const PATCH: &str = "changes.patch";
     pub const LEFT_OUT_PATCH: &str = "left-out.patch";
-    pub const BROWSER: &str = "browser";
+    pub(crate) const BROWSER: &str = "browser";
     pub const BROWSER_LOG: &str = "browser/log.jsonl";
     pub const SCREENSHOTS: &str = "browser/screenshots";
     pub const REPORT: &str = "report.html";

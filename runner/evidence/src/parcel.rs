@@ -136,9 +136,9 @@ impl Recipients {
     ) -> io::Result<()> {
         let encryptor = age::Encryptor::with_recipients(self.0.iter().map(|recipient| &**recipient as _))
             .map_err(io::Error::other)?;
-        let mut sealed = encryptor.wrap_output(to)?;
-        write(&mut sealed)?;
-        sealed.finish().map(drop)
+        let mut encrypted = encryptor.wrap_output(to)?;
+        write(&mut encrypted)?;
+        encrypted.finish().map(drop)
     }
 }
 
@@ -169,7 +169,7 @@ impl Identities {
 
     pub fn decrypt<R: Read>(&self, from: R) -> io::Result<impl Read + use<R>> {
         age::Decryptor::new(from)
-            .and_then(|sealed| sealed.decrypt(self.0.iter().map(|identity| &**identity as _)))
+            .and_then(|encrypted| encrypted.decrypt(self.0.iter().map(|identity| &**identity as _)))
             .map_err(io::Error::other)
     }
 }

@@ -12,7 +12,7 @@ const LONGEST_REASON: usize = 600;
 
 impl Receipt {
     /// Each row's label and text. The text is plain, and may hold anything that a file name can.
-    pub fn rows(&self) -> Vec<(&'static str, String)> {
+    pub(crate) fn rows(&self) -> Vec<(&'static str, String)> {
         vec![
             ("Outcome", self.outcome_row()),
             ("Policy", self.policy_row()),

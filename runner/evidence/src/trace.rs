@@ -96,6 +96,9 @@ impl Trace {
         line[opening] = b',';
         line.pop();
         write!(line, r#","prev":"{}"}}"#, writer.prev)?;
+        if line.len() as u64 >= MAX_LINE_BYTES {
+            return Err(io::Error::other(format!("an event is over {} MiB", MAX_LINE_BYTES >> 20)));
+        }
         let hash = sha256(&line);
         line.push(b'\n');
         // Half a line would break the chain for all that could still be written after it.

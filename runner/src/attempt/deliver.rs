@@ -4,18 +4,21 @@ use jern_evidence::{Event, Folder, Receipt};
 use serde_json::{Value, json};
 
 use super::Attempt;
-use crate::failure::Failure;
+
 use crate::github::{GitHub, Proposal};
 
 const MAX_QUESTIONS: usize = 20;
 
 impl Attempt {
     /// Returns whether all that had to be delivered was.
-    pub(super) async fn deliver(&self, receipt: &Receipt) -> Result<bool, Failure> {
+    pub(super) async fn deliver(&self, receipt: &Receipt) -> bool {
         let mut delivery = json!({"schema_version": 1, "pull_request": null, "check_run": null, "screenshots": null, "evidence": null});
-        if let Err(why) = self.recorder.folder.write_report(receipt) {
-            self.recorder.console.warn(&format!("the report could not be written: {why}"));
-        }
+        let folder = &self.recorder.folder;
+        self.warn_if_unwritten(
+            Folder::RECEIPT_MARKDOWN,
+            folder.write(Folder::RECEIPT_MARKDOWN, receipt.to_markdown()),
+        );
+        self.warn_if_unwritten("the report", folder.write_report(receipt));
         if let Some(github) = GitHub::of(&self.spec, &self.site.connector, &self.recorder.redactor) {
             self.tell_github(&github, receipt, &mut delivery).await;
         }
@@ -23,8 +26,14 @@ impl Attempt {
             delivery["evidence"] = self.upload(receipt).await;
         }
         self.recorder.redactor.json(&mut delivery);
-        self.recorder.folder.write(Folder::DELIVERY, format!("{delivery:#}\n"))?;
-        Ok(["pull_request", "evidence"].iter().all(|part| delivery[part]["error"].is_null()))
+        self.warn_if_unwritten(Folder::DELIVERY, folder.write(Folder::DELIVERY, format!("{delivery:#}\n")));
+        ["pull_request", "evidence"].iter().all(|part| delivery[part]["error"].is_null())
+    }
+
+    fn warn_if_unwritten<T>(&self, what: &str, written: Result<T, jern_evidence::Error>) {
+        if let Err(why) = written {
+            self.recorder.console.warn(&format!("{what} could not be written: {why}"));
+        }
     }
 
     async fn upload(&self, receipt: &Receipt) -> Value {
@@ -95,10 +104,9 @@ impl Attempt {
     /// The commit on the remote that holds exactly what the receipt says may be published.
     fn published_commit(&self) -> Option<String> {
         let frozen = crate::lock(&self.latest_checkpoint).clone()?;
-        match self.tree.commit_checkpoint(&frozen, "").ok()? {
-            Some(commit) => crate::lock(&self.pushed).clone().filter(|pushed| *pushed == commit),
-            None => self.continued_branch().and(self.tree.commit()).map(str::to_owned),
-        }
+        let continued = || self.continued_branch().and(self.tree.commit()).map(str::to_owned);
+        let on_remote = crate::lock(&self.pushed).clone().or_else(continued);
+        self.tree.commit_holding(&frozen).filter(|commit| Some(commit) == on_remote.as_ref())
     }
 
     async fn push_screenshots(&self) -> Result<(String, Vec<String>), String> {

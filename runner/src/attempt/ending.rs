@@ -12,6 +12,8 @@ pub(super) struct Ending {
     /// The agent was stopped, so what it left is not worth verifying.
     pub(super) is_cut_short: bool,
     pub(super) is_capped: bool,
+    /// From then on there is evidence to keep, whatever goes wrong.
+    pub(super) has_run_setup: bool,
 }
 
 impl Ending {

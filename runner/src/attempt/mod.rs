@@ -65,7 +65,7 @@ pub(crate) struct Finished {
     _site: Arc<Site>,
 }
 
-/// Runs an attempt. An error means that there is no receipt; every other end, however bad, has one.
+/// Runs an attempt. An error means that nothing ran, or that the receipt or its signature could not be written.
 pub(crate) async fn run(spec: Spec, out: Option<PathBuf>) -> Result<Finished, Failure> {
     let mut attempt = Attempt::prepare(spec, out).await?;
     let finished = attempt.conduct().await;
@@ -83,7 +83,7 @@ impl Attempt {
         self.verify(frozen.as_ref(), &mut ending).await;
         self.push_finally(frozen.as_ref(), &mut ending).await;
         let receipt = self.finish(ending, frozen.is_some_and(|frozen| !frozen.change.files.is_empty()))?;
-        Ok(Finished { is_delivered: self.deliver(&receipt).await?, receipt, _site: self.site.clone() })
+        Ok(Finished { is_delivered: self.deliver(&receipt).await, receipt, _site: self.site.clone() })
     }
 
     /// Closes the trace, and derives the receipt from it.
@@ -114,7 +114,7 @@ impl Attempt {
 
         let receipt = Receipt::derive(folder)?;
         folder.write(Folder::RECEIPT, receipt.to_json())?;
-        folder.write(Folder::RECEIPT_MARKDOWN, receipt.to_markdown())?;
+
         self.signing_key.iter().try_for_each(|key| folder.write(Folder::ENVELOPE, key.sign(&receipt)))?;
         self.recorder.console.phase(&format!("The evidence is in {}", folder.path().display()));
         Ok(receipt)

@@ -185,7 +185,7 @@ impl Attempt {
 
 /// Where attempts without `--out` go.
 pub(super) fn runs_folder() -> Result<PathBuf, Failure> {
-    variables::own_folder("XDG_STATE_HOME", ".local/state")
+    crate::operator::own_folder("XDG_STATE_HOME", ".local/state")
         .map(|folder| folder.join("runs"))
         .map_err(|why| Failure::bad(format!("{why}; give --out")))
 }

@@ -9,7 +9,7 @@ use jern_worktree::{Cancel, Checkpoint, Continued, Origin, WorkTree};
 use super::Attempt;
 use super::ending::Ending;
 use crate::console::Console;
-use crate::spec::Spec;
+use crate::spec::{Spec, is_run_id};
 use crate::{blocking, lock};
 
 const TRIES: u32 = 3;
@@ -35,16 +35,29 @@ pub(super) async fn settle(
                 "{folder} has uncommitted changes, which a published branch could not start from; commit them, or give a ref"
             ));
         }
+        if let Some(file) = jern_worktree::uncommitted_policy(path) {
+            return Err(format!(
+                "{file} is not committed, and a published attempt starts from the last commit; commit it, or name it with --baseline and give a ref"
+            ));
+        }
         *origin = Origin::Commit { path: path.clone(), reference: "HEAD".to_owned() };
     }
     let (remote, branch) = (publish.remote(redactor).await?, publish.branch().to_owned());
     let look =
         async || tokio::task::block_in_place(|| remote.look(&branch, cancel)).map_err(|why| why.to_string());
     // Not knowing that the branch exists would cost the attempt its push.
-    let known = with_tries(look).await.unwrap_or_else(|why| {
-        console.warn(&format!("the remote cannot be reached now, and each push will try again: {why}"));
-        Default::default()
-    });
+    let known = match with_tries(look).await {
+        Ok(known) => known,
+        Err(why) if !branch.strip_prefix("jern/").is_some_and(is_run_id) => {
+            return Err(format!(
+                "publish.branch: {branch} may be the default branch, since the remote cannot be reached to ask: {why}"
+            ));
+        }
+        Err(why) => {
+            console.warn(&format!("the remote cannot be reached now, and each push will try again: {why}"));
+            Default::default()
+        }
+    };
     let base = publish.base.get_or_insert_with(|| known.default.clone().unwrap_or_else(|| "main".to_owned()));
     let start = start.as_deref().map(|name| name.trim_start_matches("refs/heads/"));
     if [Some(base.as_str()), known.default.as_deref(), start].contains(&Some(&branch)) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jern_cache::{Root, Roots};
 use jern_evidence::{CacheUse, Event, Phase};
-use jern_mcp::Ending as CommandEnding;
+use jern_mcp::CommandEnd;
 use jern_proxy::Reach;
 use jern_sandbox::{BIN, HOME, WORKSPACE};
 
@@ -60,7 +60,7 @@ impl Attempt {
                 }
             };
             self.registry_variables = answer.variables;
-            if let Err(why) = self.absorb_setup() {
+            if let Err(why) = self.absorb_setup(ending) {
                 ending.abort(format!("what setup made cannot be recorded: {why}"));
             }
         }
@@ -116,6 +116,7 @@ impl Attempt {
             addresses: Vec::new(),
         };
         let (confinement, _) = self.site.confine(purpose).await?;
+        ending.has_run_setup = true;
         let mut variables = confinement.variables.clone();
         variables.extend(variables::of(QUIET).into_iter().chain(answer.variables.clone()));
         let (sandbox, limit) = (&confinement.sandbox, self.spec.environment.setup_timeout());
@@ -146,10 +147,10 @@ impl Attempt {
             self.recorder
                 .record(Event::SetupOutput { command: setup.command.clone(), output: ran.output.clone() });
             let how = match ran.ending {
-                CommandEnding::Status(0) => return Ok(()),
-                CommandEnding::Status(status) => format!("it exited with status {status}"),
-                CommandEnding::Killed(how) => format!("it {how}"),
-                CommandEnding::TimedOut => {
+                CommandEnd::Status(0) => return Ok(()),
+                CommandEnd::Status(status) => format!("it exited with status {status}"),
+                CommandEnd::Killed(how) => format!("it {how}"),
+                CommandEnd::TimedOut => {
                     format!("it timed out after {} s (environment.setup_timeout_s)", limit.as_secs())
                 }
             };
@@ -181,7 +182,7 @@ impl Attempt {
         let mut shown = String::new();
         loop {
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-            if let Some(line) = output.ending().lines().last().filter(|line| *line != shown) {
+            if let Some(line) = output.last_lines().lines().last().filter(|line| *line != shown) {
                 self.recorder.console.step(line);
                 shown = line.to_owned();
             }
@@ -189,10 +190,11 @@ impl Attempt {
     }
 
     /// Makes what setup left the starting point, and keeps a copy of it for verification.
-    fn absorb_setup(&mut self) -> Result<(), Failure> {
+    fn absorb_setup(&mut self, ending: &Ending) -> Result<(), Failure> {
         let tree = Arc::get_mut(&mut self.tree).ok_or_else(|| Failure::broken("the work tree is in use"))?;
         tokio::task::block_in_place(|| tree.absorb_setup())?;
-        if self.policy.test_command().is_some() || !self.spec.acceptance.is_empty() {
+        let has_checks = self.policy.test_command().is_some() || !self.spec.acceptance.is_empty();
+        if has_checks && !ending.is_cut_short {
             let pristine = self.site.scratch.path().join("pristine");
             tokio::task::block_in_place(|| {
                 std::fs::create_dir(&pristine)?;

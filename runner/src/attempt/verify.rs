@@ -2,12 +2,13 @@
 //!
 //! Each check gets a new sandbox on a new copy, so none can see what the agent, or another check, left.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jern_browser::Operation;
 use jern_evidence::{Call, Check, Event, Phase, VerificationStatus};
-use jern_mcp::{Ending as CommandEnding, Gate, Reply};
+use jern_mcp::{CommandEnd, Gate, Reply};
 use jern_policy::Sources;
 use jern_worktree::Checkpoint;
 
@@ -68,7 +69,10 @@ impl Attempt {
     }
 
     async fn check(&self, number: usize, subject: Subject<'_>, frozen: &Checkpoint) -> Result<(), String> {
-        let tools = Arc::new(self.equip_check(number, frozen).await.map_err(|failure| failure.to_string())?);
+        let home = self.site.new_home().map_err(|failure| failure.to_string())?;
+        let tools = Arc::new(
+            self.equip_check(number, frozen, home.clone()).await.map_err(|failure| failure.to_string())?,
+        );
         let gate = Gate::new(tools.policy.clone(), tools.clone(), |_| true);
         let limit = self.spec.limits.verification();
         let check = async {
@@ -89,13 +93,15 @@ impl Attempt {
         gate.close().await;
         let faults = self.seal(&tools).await;
         tools.tree.discard();
+        // What stays goes at the end of the attempt.
+        let _ = jern_worktree::remove_tree(&home);
         faults.into_iter().next().map_or(result, Err)
     }
 
-    async fn equip_check(&self, number: usize, frozen: &Checkpoint) -> Result<Tools, Failure> {
+    async fn equip_check(&self, number: usize, frozen: &Checkpoint, home: PathBuf) -> Result<Tools, Failure> {
         let (tree, frozen, folder) =
             (self.tree.clone(), frozen.clone(), self.site.scratch.path().join(format!("check-{number}")));
-        let (pristine, home) = (self.pristine.clone(), self.site.new_home()?);
+        let pristine = self.pristine.clone();
         let copy = {
             let home = home.clone();
             move || match pristine {
@@ -128,10 +134,10 @@ impl Attempt {
             reply: ran.output.clone(),
         });
         let why = match ran.ending {
-            CommandEnding::Status(0) => return Ok(()),
-            CommandEnding::Status(status) => format!("it exited with status {status}"),
-            CommandEnding::Killed(how) => format!("it {how}"),
-            CommandEnding::TimedOut => timed_out(limit),
+            CommandEnd::Status(0) => return Ok(()),
+            CommandEnd::Status(status) => format!("it exited with status {status}"),
+            CommandEnd::Killed(how) => format!("it {how}"),
+            CommandEnd::TimedOut => timed_out(limit),
         };
         self.show_end_of(&ran.output);
         Err(why)

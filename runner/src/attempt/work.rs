@@ -33,12 +33,17 @@ impl Attempt {
     /// An error means that nothing has run, in this phase or before it.
     pub(super) async fn run_agent(&self, ending: &mut Ending) -> Result<(), Failure> {
         if ending.is_cut_short {
-            return AgentLog::create(self.recorder.clone()).map(drop);
+            AgentLog::create(self.recorder.clone())
+                .err()
+                .into_iter()
+                .for_each(|why| ending.fail(why.to_string()));
+            return Ok(());
         }
         match self.equip_agent().await {
             Ok(equipped) => self.work(equipped, ending).await,
             Err(failure)
-                if self.environment.setup.is_ok() && !matches!(failure, Failure::CannotConfine(_)) =>
+                if ending.has_run_setup
+                    || self.environment.setup.is_ok() && !matches!(failure, Failure::CannotConfine(_)) =>
             {
                 ending.abort(failure.to_string())
             }

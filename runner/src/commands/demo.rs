@@ -9,7 +9,7 @@ use crate::cli::Output;
 use crate::failure::Failure;
 use crate::scratch::Scratch;
 use crate::spec::Spec;
-use crate::{chromium, variables};
+use crate::{chromium, operator};
 
 static CONVERTER: Dir = include_dir!("$CARGO_MANIFEST_DIR/../fixtures/converter");
 static DEMO: Dir = include_dir!("$CARGO_MANIFEST_DIR/../fixtures/demo");
@@ -17,7 +17,7 @@ static DEMO: Dir = include_dir!("$CARGO_MANIFEST_DIR/../fixtures/demo");
 pub(super) async fn run(output: Output) -> Result<ExitCode, Failure> {
     chromium::find(None, &mut View::system())
         .map_err(|why| Failure::bad(format!("the demo needs a browser. {why}")))?;
-    variables::find_program("python3")
+    operator::find_program("python3")
         .ok_or_else(|| Failure::bad("the demo needs python3; run `sudo apt-get install python3`"))?;
     let scratch = Scratch::create()?;
     for (name, files) in [("converter", &CONVERTER), ("demo", &DEMO)] {

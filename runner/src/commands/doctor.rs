@@ -167,7 +167,7 @@ async fn try_browser(sandbox: Option<&Sandbox>, program: Result<std::path::PathB
                 .await
                 .and(messages.read_u8().await)
         };
-        answer.await.map_err(|_| output.ending())
+        answer.await.map_err(|_| output.last_lines())
     };
     match tokio::time::timeout(BROWSER_TIME, ask)
         .await

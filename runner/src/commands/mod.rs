@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod cache;
 mod demo;
 mod describe;
 mod doctor;
@@ -30,10 +31,8 @@ pub(crate) async fn dispatch(command: Command) -> Result<ExitCode, Failure> {
         Command::Policy(PolicyCommand::Suggest { out }) => policy_suggest::run(&out),
         Command::Env(EnvCommand::List { json }) => environments::list(json).await,
         Command::Env(EnvCommand::Recommend { repo, json }) => environments::recommend(&repo, json),
-        Command::Cache(CacheCommand::List(of)) => environments::list_cache(&of).await,
-        Command::Cache(CacheCommand::Prune { of, older_than }) => {
-            environments::prune_cache(&of, older_than).await
-        }
+        Command::Cache(CacheCommand::List(of)) => cache::list(&of).await,
+        Command::Cache(CacheCommand::Prune { of, older_than }) => cache::prune(&of, older_than).await,
         Command::Evidence(command) => evidence::run(command).await,
         Command::Schema { format } => Ok(describe::schema(format)),
         Command::Completions { shell } => Ok(describe::completions(shell)),
@@ -53,4 +52,9 @@ async fn run(spec: Spec, output: Output) -> Result<ExitCode, Failure> {
     });
     let status = exit_code(receipt.outcome);
     Ok(if status == ExitCode::SUCCESS && !finished.is_delivered { ExitCode::FAILURE } else { status })
+}
+
+fn print(as_json: bool, json: &serde_json::Value, text: &str) -> Result<ExitCode, Failure> {
+    console::print(&if as_json { format!("{json:#}\n") } else { text.to_owned() });
+    Ok(ExitCode::SUCCESS)
 }

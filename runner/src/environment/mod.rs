@@ -6,8 +6,6 @@ mod registries;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
-use std::time::Duration;
 
 use serde_json::json;
 
@@ -15,10 +13,8 @@ pub(crate) use self::catalog::Catalog;
 use self::catalog::Toolchain;
 pub(crate) use self::inquiry::Answer;
 use self::inquiry::Inquiry;
+use crate::operator::{ask, is_program};
 use crate::spec;
-use crate::variables::{find_program, is_program};
-
-const ASKING_TIME: Duration = Duration::from_secs(30);
 
 pub(crate) struct Environment {
     pub(crate) name: String,
@@ -153,20 +149,4 @@ async fn locate(catalog: &Catalog, toolchains: &[&Toolchain]) -> Vec<(String, Pa
         found.extend(paths.iter().filter_map(|path| Some((name.clone(), path.canonicalize().ok()?))));
     }
     found
-}
-
-/// Runs one of the operator's tools, far from the repository and so from its configuration.
-async fn ask(argv: &[impl AsRef<str>]) -> Option<String> {
-    let mut command = tokio::process::Command::new(find_program(argv.first()?.as_ref())?);
-    command
-        .args(argv[1..].iter().map(AsRef::as_ref))
-        .current_dir("/")
-        .stdin(Stdio::null())
-        .kill_on_drop(true);
-    let output =
-        tokio::time::timeout(ASKING_TIME, command.env("npm_config_update_notifier", "false").output())
-            .await
-            .ok()?
-            .ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }

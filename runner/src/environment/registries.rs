@@ -4,7 +4,7 @@ use jern_policy::{HostPattern, WEB_PORTS};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::ask;
+use crate::operator::ask;
 use crate::variables::Variables;
 
 /// Where Python has no pip of its own, a virtual environment's comes from one of these wheels. Only pip's

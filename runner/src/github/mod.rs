@@ -59,10 +59,10 @@ impl GitHub {
         redactor: &Arc<Redactor>,
     ) -> Option<Self> {
         let publish = spec.publish.as_ref()?;
-        let token = publish.token.clone().or(spec.repo.token.clone())?;
+
         Some(Self {
             settings: publish.github.clone()?,
-            token,
+            token: publish.token.clone()?,
             connector: connector.clone(),
             redactor: redactor.clone(),
         })

@@ -16,8 +16,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{POSTGRES_PORT, READY_PAUSE, REDIS_PORT};
 use crate::confinement::{Confinement, Purpose, Site};
+use crate::operator::{ask, find_program};
 use crate::shell::Job;
-use crate::variables::find_program;
 
 const MAX_CONNECTIONS: usize = 256;
 const DEBIAN_POSTGRES: &str = "/usr/lib/postgresql";
@@ -35,7 +35,7 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn find(service: &Service, port: u16) -> Result<Self, String> {
+    pub(super) async fn find(service: &Service, port: u16) -> Result<Self, String> {
         let missing = |package| {
             format!(
                 "{service} is not installed on this machine; its operator can run `sudo apt-get install {package}`"
@@ -55,7 +55,7 @@ impl Server {
             }
             _ => return Err(super::needs_sidecar(service)),
         };
-        let installed = version_of(&program);
+        let installed = version_of(&program).await;
         let is_declared = |wanted: &str| {
             format!("{installed}.").starts_with(&format!("{}.", wanted.split('-').next().unwrap_or(wanted)))
         };
@@ -90,13 +90,8 @@ fn find_postgres(wanted: Option<&str>) -> Option<PathBuf> {
         .or_else(|| of(&newest?.to_string()))
 }
 
-fn version_of(program: &Path) -> String {
-    let output = std::process::Command::new(program)
-        .arg("--version")
-        .output()
-        .map(|output| output.stdout)
-        .unwrap_or_default();
-    let words = String::from_utf8_lossy(&output).into_owned();
+async fn version_of(program: &Path) -> String {
+    let words = ask(&[&program.to_string_lossy(), "--version"]).await.unwrap_or_default();
     let version = words.split([' ', '=', '\n']).find(|word| word.starts_with(|c: char| c.is_ascii_digit()));
     version.unwrap_or("of an unknown version").to_owned()
 }
@@ -144,7 +139,7 @@ impl Local {
         while !job.output.text().to_lowercase().contains(server.ready) {
             if let Ok(exit) = tokio::time::timeout(READY_PAUSE, job.process.wait()).await {
                 let how = exit.map_or_else(|cause| cause.to_string(), |exit| exit.to_string());
-                return Err(format!("the service {how}: {}", job.output.ending()));
+                return Err(format!("the service {how}: {}", job.output.last_lines()));
             }
         }
         // Held open from now on. A client can have the server run commands, and so put a link in its place.

@@ -9,6 +9,7 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
+use jern_evidence::Event;
 use jern_policy::{Policy, Service};
 use tokio::sync::Mutex;
 
@@ -94,13 +95,6 @@ struct Slot {
     local: Option<Local>,
 }
 
-pub(crate) struct Started {
-    pub(crate) is_new: bool,
-    /// What serves it, where that is not simply the declared version.
-    pub(crate) runs: Option<String>,
-    pub(crate) reply: String,
-}
-
 impl Services {
     pub(crate) fn new(
         site: Arc<Site>,
@@ -112,7 +106,8 @@ impl Services {
         Self { site, confinement, slots: Mutex::new(slots) }
     }
 
-    pub(crate) async fn start(&self, service: &Service) -> Result<Started, String> {
+    /// Returns the reply for the agent.
+    pub(crate) async fn start(&self, service: &Service) -> Result<String, String> {
         let mut slots = self.slots.lock().await;
         let slot = slots
             .iter_mut()
@@ -126,21 +121,14 @@ impl Services {
             format!(" These variables point to it: {}.", names.join(", "))
         };
         if slot.socket.is_none() {
-            return Ok(Started {
-                is_new: false,
-                runs: None,
-                reply: format!("{service} is already running on {address}.{hint}"),
-            });
+            return Ok(format!("{service} is already running on {address}.{hint}"));
         }
         let runs = tokio::time::timeout(READY_TIME, self.bring_up(slot)).await;
         let runs =
             runs.map_err(|_| format!("{service} was not ready within {} s", READY_TIME.as_secs()))??;
         let served_by = runs.as_ref().map(|runs| format!(" ({runs})")).unwrap_or_default();
-        Ok(Started {
-            is_new: true,
-            runs,
-            reply: format!("{service} is ready on {address}{served_by}.{hint}"),
-        })
+        self.site.recorder.record(Event::ServiceStarted { name: service.to_string(), runs });
+        Ok(format!("{service} is ready on {address}{served_by}.{hint}"))
     }
 
     /// Starts all that can be started. A check that needs another fails by itself.
@@ -162,6 +150,7 @@ impl Services {
         result
     }
 
+    /// Returns what serves it, where that is not simply the declared version.
     async fn bring_up(&self, slot: &mut Slot) -> Result<Option<String>, String> {
         let Declared { service, port, sidecar } = slot.declared.clone();
         let open_port = |socket: &mut Option<OwnedFd>| {
@@ -181,13 +170,13 @@ impl Services {
                     Err(_) => tokio::time::sleep(READY_PAUSE).await,
                 }
             }
-            self.confinement.proxy.forward(open_port(&mut slot.socket)?, address);
+            self.confinement.proxy.serve_sidecar(open_port(&mut slot.socket)?, address);
             return Ok(Some("the scheduler's sidecar".to_owned()));
         }
         if let Some(earlier) = slot.local.take() {
             earlier.seal().await?;
         }
-        let server = local::Server::find(&service, port)?;
+        let server = local::Server::find(&service, port).await?;
         // In its slot from here on, so that it is sealed even if this call is cut short.
         let local = slot.local.insert(Local::confine(&self.site).await?);
         local.run(&server, &self.site).await?;

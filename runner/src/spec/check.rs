@@ -51,7 +51,14 @@ impl Spec {
                 &format!("acceptance[{index}]: it has no steps, so it would check nothing"),
             )?;
             for (at, step) in criterion.steps.iter().enumerate() {
-                step.check().map_err(|fault| format!("acceptance[{index}].steps[{at}]: {fault}"))?;
+                let has_no_place =
+                    ["run_tests", "start_service"].contains(&jern_policy::served_name(&step.tool));
+                step.check()
+                    .and(require(
+                        !has_no_place,
+                        "the runner runs test_command, and starts the declared services, by itself",
+                    ))
+                    .map_err(|fault| format!("acceptance[{index}].steps[{at}]: {fault}"))?;
             }
         }
         Ok(())

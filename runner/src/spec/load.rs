@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use jern_policy::{Document, json};
 
-use super::{Agent, Credential, Policy, Spec};
+use super::{Agent, Credential, Policy, Repo, Spec};
 use crate::cli::{PolicyFlags, Run};
 use crate::failure::Failure;
 
@@ -82,6 +82,13 @@ impl Spec {
             .iter_mut()
             .filter(|profile| *profile != Path::new(Document::OPEN))
             .for_each(anchor);
+        // A bare name is looked for on `PATH`.
+        self.browser.path.iter_mut().filter(|path| path.components().count() > 1).for_each(anchor);
+        for remote in self.publish.iter_mut().filter_map(|publish| publish.remote.as_mut()) {
+            if (Repo { source: Some(remote.clone()), ..Repo::default() }).folder().is_some() {
+                *remote = folder.join(&*remote).to_string_lossy().into_owned();
+            }
+        }
         if let Some(source) = self.repo.folder().filter(|_| self.repo.source.is_some()) {
             self.repo.source = Some(folder.join(source).to_string_lossy().into_owned());
         }

@@ -177,7 +177,7 @@ impl Cache {
     pub(crate) fn location(&self) -> Result<Location, String> {
         match &self.url {
             Some(url) => Location::parse(url).map_err(|fault| format!("cache.url: {fault}")),
-            None => crate::variables::own_folder("XDG_CACHE_HOME", ".cache")
+            None => crate::operator::own_folder("XDG_CACHE_HOME", ".cache")
                 .map(|folder| Location::Folder(folder.join("dependencies"))),
         }
     }

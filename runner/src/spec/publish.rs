@@ -86,7 +86,11 @@ impl Publish {
             github.repository.split_once('/').is_some_and(|(owner, name)| is_name(owner) && is_name(name)),
             "publish.github.repository: write owner/name",
         )?;
-        require(self.token.is_some() || repo.token.is_some(), "publish.token: GitHub needs one")?;
+        let is_source = self.remote.is_none() || self.remote == repo.source;
+        require(
+            self.token.is_some() || is_source && repo.token.is_some(),
+            "publish.token: GitHub needs one",
+        )?;
         check_service_url("publish.github.api", github.api())
     }
 }

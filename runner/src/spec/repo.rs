@@ -39,7 +39,7 @@ impl Repo {
         }
     }
 
-    pub(crate) async fn origin(&self, withheld: Vec<PathBuf>, redactor: &Redactor) -> Result<Origin, String> {
+    pub(crate) async fn origin(&self, private: Vec<PathBuf>, redactor: &Redactor) -> Result<Origin, String> {
         let is_bare = |folder: &Path| {
             folder.join("HEAD").is_file() && folder.join("objects").is_dir() && folder.join("refs").is_dir()
         };
@@ -50,7 +50,7 @@ impl Repo {
             (Some(folder), reference) if is_bare(folder) => {
                 Origin::Remote { remote: Remote { url: self.shown(), authorization: None }, reference }
             }
-            (Some(folder), None) => Origin::Folder { path: folder.to_owned(), withheld },
+            (Some(folder), None) => Origin::Folder { path: folder.to_owned(), private },
             (Some(folder), Some(reference)) => Origin::Commit { path: folder.to_owned(), reference },
             (None, reference) => {
                 let remote = remote(

@@ -107,7 +107,7 @@ async fn send_parcels(
             let pack = |file: File| {
                 recipients.map_or_else(
                     || parcel.pack(folder, &file),
-                    |recipients| recipients.encrypt(&file, |sealed| parcel.pack(folder, sealed)),
+                    |recipients| recipients.encrypt(&file, |encrypted| parcel.pack(folder, encrypted)),
                 )?;
                 Ok((file.metadata()?.len(), file))
             };

@@ -73,10 +73,12 @@ pub(crate) async fn runs(store: &Store) -> Result<BTreeMap<String, Vec<Stored>>,
 
 /// Removes a run, and goes on until the store itself lists nothing of it.
 pub(crate) async fn remove(store: &Store, run_id: &str) -> Result<(), jern_store::Error> {
-    for round in 0..REMOVAL_ROUNDS {
+    for round in 0..=REMOVAL_ROUNDS {
         let objects = store.list(run_id).await?;
         if objects.is_empty() {
             return Ok(());
+        } else if round == REMOVAL_ROUNDS {
+            break;
         }
         tokio::time::sleep(REMOVAL_PAUSE * round).await;
         for object in objects {
@@ -94,9 +96,9 @@ pub(crate) async fn open(
     identities: &Identities,
 ) -> Result<Option<impl std::io::Read + use<>>, String> {
     let spool = tempfile::tempfile_in(crate::scratch::Scratch::base()).map_err(|cause| cause.to_string())?;
-    let sealed = store.get(&object(run_id, parcel), spool).await.map_err(|why| why.to_string())?;
-    sealed
-        .map(|sealed| identities.decrypt(sealed))
+    let encrypted = store.get(&object(run_id, parcel), spool).await.map_err(|why| why.to_string())?;
+    encrypted
+        .map(|encrypted| identities.decrypt(encrypted))
         .transpose()
         .map_err(|why| format!("{} cannot be decrypted: {why}", object(run_id, parcel)))
 }

@@ -2,7 +2,7 @@
 //!
 //! ```no_run
 //! # async fn example(file: std::fs::File) -> Result<(), jern_store::Error> {
-//! let store = jern_store::Store::open("s3://bucket/prefix")?;
+//! let store = jern_store::Location::parse("s3://bucket/prefix")?.open()?;
 //! store.put("a/b", file).await?;
 //! assert_eq!(store.list("a").await?[0].name, "a/b");
 //! # Ok(()) }
@@ -101,10 +101,6 @@ impl Location {
 }
 
 impl Store {
-    pub fn open(url: &str) -> Result<Self, Error> {
-        Location::parse(url)?.open()
-    }
-
     /// The file, to be read from its start, if it is there. One from a bucket is first copied into `spool`.
     pub async fn get(&self, name: &str, mut spool: File) -> Result<Option<File>, Error> {
         let found = match self.0.get(&name.into()).await {
@@ -158,13 +154,16 @@ impl Store {
 
     /// All that lies beneath `folder`, by name.
     pub async fn list(&self, folder: &str) -> Result<Vec<Stored>, Error> {
-        let listing = self.0.list(Some(&folder.into())).take(MAX_LISTED);
+        let listing = self.0.list(Some(&folder.into())).take(MAX_LISTED + 1);
         let stored = listing.map_ok(|meta| Stored {
             name: meta.location.to_string(),
             bytes: meta.size,
             modified_unix_s: meta.last_modified.timestamp(),
         });
         let mut stored: Vec<_> = stored.try_collect().await?;
+        if stored.len() > MAX_LISTED {
+            return Err(io::Error::other(format!("the store holds more than {MAX_LISTED} objects")).into());
+        }
         stored.sort_by(|a, b| a.name.cmp(&b.name));
         Ok(stored)
     }

@@ -19,7 +19,7 @@ use crate::walk::{Folder, Walk, in_parallel};
 use crate::{Cancel, Error};
 
 const FILES_AT_A_TIME: usize = 1000;
-const POLICY_FILES: [&str; 2] = [jern_policy::BASELINE_PATH, jern_policy::JERN_JSON_PATH];
+pub(crate) const POLICY_FILES: [&str; 2] = [jern_policy::BASELINE_PATH, jern_policy::JERN_JSON_PATH];
 
 pub(crate) struct Copier<'a> {
     folder: &'a Path,
@@ -28,7 +28,7 @@ pub(crate) struct Copier<'a> {
     ignores: Ignores,
     /// What is taken even if a rule ignores it, and each folder above that.
     kept: HashSet<RepoPath>,
-    withheld: HashSet<RepoPath>,
+    private: HashSet<RepoPath>,
 }
 
 impl<'a> Copier<'a> {
@@ -36,13 +36,12 @@ impl<'a> Copier<'a> {
         folder: &'a Path,
         from: &'a Root,
         around: Option<&Repository>,
-        withheld: &[PathBuf],
+        private: &[PathBuf],
         to: &'a Root,
     ) -> Result<Self, Error> {
-        let withheld =
-            withheld.iter().filter_map(|path| beneath(folder, &path.canonicalize().ok()?)).collect();
+        let private = private.iter().filter_map(|path| beneath(folder, &path.canonicalize().ok()?)).collect();
         let mut copier =
-            Self { folder, from, to, ignores: Ignores::default(), kept: HashSet::new(), withheld };
+            Self { folder, from, to, ignores: Ignores::default(), kept: HashSet::new(), private };
         // Policy applies even where someone keeps it out of git.
         for policy in POLICY_FILES {
             copier.kept.extend(RepoPath::new(policy).iter().flat_map(RepoPath::ancestors));
@@ -69,14 +68,14 @@ impl<'a> Copier<'a> {
                 let is_folder = entry.stat.kind().is_dir();
                 let is_ignored = is_ignored || self.ignores.names(&entry.path, is_folder);
                 if is_git_name(entry.name())
-                    || self.withheld.contains(&entry.path)
+                    || self.private.contains(&entry.path)
                     || is_ignored && !self.kept.contains(&entry.path)
                 {
                     continue;
                 }
                 if is_folder {
                     self.copy_all(std::slice::from_ref(&entry))?;
-                    walk.enter(entry.path, is_ignored);
+                    walk.enter(Folder { path: entry.path, is_ignored });
                 } else {
                     files.push(entry);
                 }
@@ -144,7 +143,7 @@ impl<'a> Copier<'a> {
         }
         // A folder that its repository ignores whole, as a home's dotfiles do, is no part of it.
         let way_down = beneath(&repository.top, self.folder).unwrap_or_default();
-        if !way_down.ancestors().any(|step| from_top.names(&step, true)) {
+        if !way_down.ancestors().any(|step| from_top.names_folder(&step)) {
             self.ignores = ours;
         }
     }

@@ -12,7 +12,7 @@ use crate::{FileError, WorkTree};
 /// A file's next content.
 #[derive(Clone, Debug)]
 pub struct Edit {
-    pub path: RepoPath,
+    pub(crate) path: RepoPath,
     /// Lines that this edit alone adds, and removes.
     pub added: u64,
     pub removed: u64,

@@ -181,7 +181,7 @@ impl History {
             copy_if_present(&git.dir.join(file), &to.join(file)).step(STEP)?;
         }
         // Only the packs are history. Loose objects are the runner's own drafts.
-        copy_folder(&git.dir.join("objects/pack"), &to.join("objects/pack")).step(STEP)?;
+        copy_packs(&git.dir.join("objects/pack"), &to.join("objects/pack")).step(STEP)?;
         self.commit
             .as_ref()
             .map_or(Ok(()), |commit| git.call(&["read-tree", commit]).index(&to.join("index")).run())
@@ -218,11 +218,11 @@ fn copy_if_present(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// Copies, never links: the agent could write through a link.
-fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+fn copy_packs(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to)?;
     fs::read_dir(from)?.try_for_each(|entry| {
         let entry = entry?;
-        let copy = if entry.file_type()?.is_dir() { copy_folder } else { copy_if_present };
+        let copy = if entry.file_type()?.is_dir() { copy_packs } else { copy_if_present };
         copy(&entry.path(), &to.join(entry.file_name()))
     })
 }

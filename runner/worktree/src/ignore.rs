@@ -57,6 +57,10 @@ impl Ignores {
         inner.or_else(outer).unwrap_or(false)
     }
 
+    pub(crate) fn names_folder(&self, path: &RepoPath) -> bool {
+        self.names(path, true)
+    }
+
     /// Whether the file `path`, or a folder above it, is ignored.
     pub(crate) fn covers(&self, path: &RepoPath) -> bool {
         path.ancestors().any(|step| self.names(&step, step != *path))

@@ -9,7 +9,7 @@
 //!
 //! # fn main() -> Result<(), Box<dyn std::error::Error>> {
 //! # let (place, policy): (Place, jern_policy::Policy) = unreachable!();
-//! let tree = WorkTree::create(place, &Origin::Folder { path: "app".into(), withheld: Vec::new() }, None)?;
+//! let tree = WorkTree::create(place, &Origin::Folder { path: "app".into(), private: Vec::new() }, None)?;
 //! let edit = tree.plan_replace(&tree.resolve("src/a.py")?, "1.8", "9 / 5")?;
 //! tree.apply(&edit)?;
 //! assert_eq!(tree.change(&policy)?.files.len(), 1);
@@ -22,6 +22,7 @@ mod checkpoint;
 mod copy;
 mod edit;
 mod error;
+mod fill;
 mod git;
 mod history;
 mod ignore;
@@ -49,7 +50,7 @@ pub use edit::Edit;
 pub use error::{Error, FileError};
 pub use git::Cancel;
 pub use other_folder::{read_plain_file, resolve_in, write_plain_file};
-pub use publish::{Branches, current_branch, is_branch_name, is_dirty};
+pub use publish::{Branches, current_branch, is_branch_name, is_dirty, uncommitted_policy};
 pub use remote::Remote;
 pub use remove::remove_tree;
 pub use setup::copy_sealed;

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::copy::POLICY_FILES;
 use crate::error::Step;
 use crate::git::{Call, Git};
 use crate::{Cancel, Checkpoint, Error, Remote, WorkTree};
@@ -49,6 +50,14 @@ pub fn is_dirty(folder: &std::path::Path) -> Result<bool, Error> {
         .is_empty())
 }
 
+/// A policy file that is in a local repository's folder, and that its last commit lacks.
+pub fn uncommitted_policy(folder: &std::path::Path) -> Option<&'static str> {
+    let is_committed = |file: &str| {
+        Call::new(&["cat-file", "-e", &format!("HEAD:./{file}")]).in_folder(folder).run().is_ok()
+    };
+    POLICY_FILES.into_iter().find(|file| folder.join(file).symlink_metadata().is_ok() && !is_committed(file))
+}
+
 /// The branch that a local repository is on.
 pub fn current_branch(folder: &std::path::Path) -> Option<String> {
     Call::new(&["symbolic-ref", "--short", "HEAD"]).in_folder(folder).text().ok()
@@ -74,6 +83,13 @@ impl WorkTree {
             memory.committed = Some((self.commit_tree(tree, parent, message)?, tree.clone()));
         }
         Ok(memory.committed.as_ref().map(|(commit, _)| commit.clone()))
+    }
+
+    /// The commit that holds just what `checkpoint` may publish, if there is one yet. It may be the starting one.
+    pub fn commit_holding(&self, checkpoint: &Checkpoint) -> Option<String> {
+        let starting = || Some((self.commit()?.to_owned(), self.start.tree.clone()));
+        let (commit, tree) = self.memory().committed.clone().or_else(starting)?;
+        (tree == checkpoint.change.kept_tree).then_some(commit)
     }
 
     /// A commit with no parent that holds these files of the runner's own, each under its file name.

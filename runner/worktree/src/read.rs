@@ -52,7 +52,7 @@ impl WorkTree {
             FileError::unfit(path, format!("the pattern is not a regular expression: {error}"))
         })?;
         let stat = self.root.stat(path).map_err(FileError::io(path))?;
-        let takes_ignored = path.ancestors().any(|step| self.start.ignores.names(&step, true));
+        let takes_ignored = path.ancestors().any(|step| self.start.ignores.names_folder(&step));
         let is_wanted = |entry: &Entry| {
             takes_ignored
                 || self.start.files.contains_key(&entry.path)

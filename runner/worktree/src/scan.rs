@@ -15,6 +15,8 @@ pub(crate) const MAX_FILE_BYTES: u64 = 50 << 20;
 /// New files and folders past these are left out. Changes to files that were there always count.
 const MAX_NEW_ENTRIES: usize = 100_000;
 const MAX_NEW_BYTES: u64 = 1 << 30;
+/// A checkpoint names them all, on one line of the trace.
+const MAX_NEW_PATH_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Scan {
@@ -32,11 +34,13 @@ struct Scanner<'a> {
     seen: Vec<&'a RepoPath>,
     new_entries: usize,
     new_bytes: u64,
+    new_path_bytes: usize,
 }
 
 pub(crate) fn scan(root: &Root, start: &Start) -> Scan {
     let seen = Vec::with_capacity(start.files.len());
-    let mut scanner = Scanner { start, scan: Scan::default(), seen, new_entries: 0, new_bytes: 0 };
+    let mut scanner =
+        Scanner { start, scan: Scan::default(), seen, new_entries: 0, new_bytes: 0, new_path_bytes: 0 };
     let mut walk = Walk::new(root);
     while let Some((folder, entries)) = walk.next() {
         match entries {
@@ -89,17 +93,23 @@ impl Scanner<'_> {
             }
             let is_ignored = is_ignored || start.ignores.names(&entry.path, is_folder);
             if is_folder && start.folders.contains(&entry.path) {
-                walk.enter(entry.path, is_ignored);
+                walk.enter(Folder { path: entry.path, is_ignored });
             } else if is_ignored {
                 continue;
             } else if self.new_entries >= MAX_NEW_ENTRIES || self.new_bytes > MAX_NEW_BYTES {
                 let why =
                     format!("new files past {MAX_NEW_ENTRIES} or {} GiB are left out", MAX_NEW_BYTES >> 30);
                 self.skip(folder.child(b"*"), why);
+            } else if self.new_path_bytes > MAX_NEW_PATH_BYTES {
+                self.skip(
+                    folder.child(b"*"),
+                    format!("new files past {} MiB of names are left out", MAX_NEW_PATH_BYTES >> 20),
+                );
             } else {
                 self.new_entries += 1;
+                self.new_path_bytes += entry.path.as_bytes().len();
                 if is_folder && !is_git_name(entry.name()) {
-                    walk.enter(entry.path, false)
+                    walk.enter(Folder { path: entry.path, is_ignored: false })
                 } else {
                     self.touch(&entry)
                 }

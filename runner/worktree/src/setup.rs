@@ -19,6 +19,7 @@ use crate::{Checkpoint, Error, FileChange, WorkTree};
 
 /// The content of tracked files that setup changed is kept up to this much in all.
 const MAX_KEPT_BYTES: u64 = 64 << 20;
+const COPY_TIME: &str = "30m";
 
 /// What setup did to a path that git does not ignore.
 #[derive(Debug, Serialize, Deserialize)]
@@ -49,7 +50,7 @@ impl WorkTree {
                 let is_ignored = is_ignored || start.ignores.names(&entry.path, is_folder);
                 if is_folder {
                     if !is_ignored || start.folders.contains(&entry.path) {
-                        walk.enter(entry.path, is_ignored);
+                        walk.enter(Folder { path: entry.path, is_ignored });
                     }
                     continue;
                 }
@@ -146,7 +147,8 @@ impl WorkTree {
 
 /// Copies a folder that no sandbox has, exactly: modes, owners, times and links.
 pub fn copy_sealed(from: &Path, to: &Path) -> Result<(), Error> {
-    let output = Command::new("/bin/cp")
+    let output = Command::new("/usr/bin/timeout")
+        .args(["--foreground", "--verbose", COPY_TIME, "/bin/cp"])
         .args(["--archive", "--reflink=auto", "--no-target-directory"])
         .args([from, to])
         .output();

@@ -43,7 +43,7 @@ impl Start {
             }
             for entry in entries.into_iter().filter(|entry| entry.name() != b".git") {
                 if entry.stat.kind().is_dir() {
-                    walk.enter(entry.path, false);
+                    walk.enter(Folder { path: entry.path, is_ignored: false });
                 } else {
                     start.files.insert(entry.path, entry.stat);
                 }

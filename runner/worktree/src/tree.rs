@@ -8,9 +8,9 @@ use jern_policy::RepoPath;
 use rustix::fs::{Gid, Uid};
 
 use crate::change::Memory;
-use crate::copy::Copier;
 use crate::error::Step;
-use crate::git::{Git, listed_path, records, to_records};
+use crate::fill::{check_out, continue_from, copy_folder};
+use crate::git::Git;
 use crate::history::{History, Repository};
 use crate::resolve::resolve;
 use crate::root::Root;
@@ -20,8 +20,8 @@ use crate::{Cancel, Checkpoint, Error, FileError, Remote, Withheld};
 /// Where a work tree comes from.
 #[derive(Debug)]
 pub enum Origin {
-    /// A folder as it is on disk, less what git ignores and the `withheld` paths.
-    Folder { path: PathBuf, withheld: Vec<PathBuf> },
+    /// A folder as it is on disk, less what git ignores and the `private` paths.
+    Folder { path: PathBuf, private: Vec<PathBuf> },
     /// One commit of a local repository.
     Commit { path: PathBuf, reference: String },
     /// One commit of a remote; without a reference, its default branch.
@@ -57,11 +57,11 @@ impl Place {
         root.and_then(|root| root.give_all(&RepoPath::default()).map(|()| root)).step("make the work tree")
     }
 
-    fn origins_policy(&self) -> PathBuf {
+    pub(crate) fn origins_policy(&self) -> PathBuf {
         self.folder.join("policy")
     }
 
-    fn git(&self) -> Git {
+    pub(crate) fn git(&self) -> Git {
         Git { dir: self.folder.join("git") }
     }
 
@@ -89,7 +89,7 @@ impl WorkTree {
         let start_from =
             |history| check_out(&place, &root, continue_from(&place, history, continued)?, None, &git);
         let start = match origin {
-            Origin::Folder { path, withheld } => copy_folder(&place, &root, &real(path)?, withheld)?,
+            Origin::Folder { path, private } => copy_folder(&place, &root, &real(path)?, private)?,
             Origin::Commit { path, reference } => {
                 let path = real(path)?;
                 let repository = Repository::around(&path)?.filter(|repository| repository.top == path);
@@ -187,88 +187,4 @@ impl WorkTree {
 
 fn real(folder: &Path) -> Result<PathBuf, Error> {
     folder.canonicalize().step(format_args!("open {}", folder.display()))
-}
-
-fn copy_folder(place: &Place, root: &Root, folder: &Path, withheld: &[PathBuf]) -> Result<Start, Error> {
-    let (git, cancel) = (place.git(), &place.cancel);
-    let around = Repository::around(folder)?;
-    let from = Root::open(folder, None).step(format_args!("open {}", folder.display()))?;
-    let take_history = || {
-        let history = match around.as_ref().filter(|repository| repository.top == folder) {
-            Some(repository) => History::from_repository(&git, repository, None, cancel)?,
-            None => History::none(&git)?,
-        };
-        give_history(place, root, &history, &git).map(|()| history)
-    };
-    let (history, ignores) = std::thread::scope(|scope| {
-        let history = scope.spawn(take_history);
-        let ignores = Copier::new(folder, &from, around.as_ref(), withheld, root)
-            .and_then(|copier| copier.copy(cancel));
-        (history.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), ignores)
-    });
-    let (history, ignores) = (history?, ignores?);
-
-    let start = Start::record(root).step("list the work tree")?;
-    // Under `text=auto`, git leaves a file's CRLF alone only if the index already has it so.
-    let has_attributes = start.files.keys().any(|path| path.as_bytes().ends_with(b".gitattributes"));
-    if let Some(commit) = history.commit.as_ref().filter(|_| has_attributes) {
-        let listing = git.call(&["ls-tree", "-r", "-z", commit]).bytes()?;
-        let is_on_disk =
-            |record: &&[u8]| listed_path(record).is_some_and(|path| start.files.contains_key(&path));
-        git.call(&["update-index", "-z", "--index-info"])
-            .input(to_records(records(&listing).filter(is_on_disk)))
-            .run()?;
-    }
-    // In any other order, git moves half of its index for each file.
-    let mut files: Vec<_> = start.files.keys().map(RepoPath::as_bytes).collect();
-    files.sort_unstable();
-    // Nobody else has had the copy yet, so git may read it this once.
-    git.call(&["update-index", "--add", "-z", "--stdin"])
-        .work_tree(&place.files())
-        .input(to_records(files))
-        .cancelled_by(cancel)
-        .run()?;
-    let tree = git.call(&["write-tree"]).text()?;
-    Ok(Start { tree, history, ignores, ..start })
-}
-
-/// Moves the history on to an earlier attempt's branch, having set the origin's policy files aside.
-fn continue_from(place: &Place, history: History, continued: Option<&Continued>) -> Result<History, Error> {
-    let Some(Continued { remote, branch }) = continued else { return Ok(history) };
-    let (git, aside) = (place.git(), place.origins_policy());
-    fs::create_dir(&aside).step("set the policy aside")?;
-    if let Some(commit) = &history.commit {
-        git.call(&["read-tree", commit]).run()?;
-        let files = git.call(&["ls-files", "-z", "--", ".jern", jern_policy::JERN_JSON_PATH]).bytes()?;
-        git.call(&["checkout-index", "-z", "--stdin"]).work_tree(&aside).input(files).run()?;
-        git.call(&["read-tree", "--empty"]).run()?;
-    }
-    Ok(history.detached_at(remote.fetch(&git, branch, &place.cancel)?))
-}
-
-/// Fills the tree from `tree`, or else from the history's commit. `store` holds the history's objects.
-fn check_out(
-    place: &Place,
-    root: &Root,
-    history: History,
-    tree: Option<&str>,
-    store: &Git,
-) -> Result<Start, Error> {
-    let git = place.git();
-    if let Some(tree) = tree.or(history.commit.as_deref()) {
-        git.call(&["read-tree", "--reset", "-u", tree])
-            .work_tree(&place.files())
-            .cancelled_by(&place.cancel)
-            .run()?;
-    }
-    root.give_all(&RepoPath::default()).step("hand over the work tree")?;
-    give_history(place, root, &history, store)?;
-    let start = Start::record(root).step("list the work tree")?;
-    // Git makes an empty folder for nothing but a submodule.
-    Ok(Start { tree: git.call(&["write-tree"]).text()?, history, submodules: start.empty.clone(), ..start })
-}
-
-fn give_history(place: &Place, root: &Root, history: &History, store: &Git) -> Result<(), Error> {
-    history.copy_for_agent(store, &place.files().join(".git"))?;
-    root.give_all(&RepoPath::default().child(b".git")).step("hand over the agent's git directory")
 }

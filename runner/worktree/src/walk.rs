@@ -64,8 +64,8 @@ impl<'a> Walk<'a> {
         Self { root, pending: vec![Folder::default()], ahead: Vec::new() }
     }
 
-    pub(crate) fn enter(&mut self, path: RepoPath, is_ignored: bool) {
-        self.pending.push(Folder { path, is_ignored });
+    pub(crate) fn enter(&mut self, folder: Folder) {
+        self.pending.push(folder);
     }
 }
 

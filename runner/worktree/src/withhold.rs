@@ -1,7 +1,11 @@
 //! What is kept out of the change although policy allows its path.
 
+use std::io;
+
+use aho_corasick::AhoCorasick;
 use bstr::ByteSlice;
 
+use crate::error::Step;
 use crate::{Error, FileChange, WorkTree};
 
 /// How many files are searched by one git process.
@@ -28,41 +32,55 @@ impl WorkTree {
         files: &[FileChange],
         tree: &str,
     ) -> Result<Vec<Option<String>>, Error> {
-        let Withheld { secrets, folders } = &self.withheld;
         let mut reasons = Vec::new();
         for batch in files.chunks(BATCH) {
-            let objects: String = batch.iter().map(|file| format!("{}\n", file.object)).collect();
-            let contents = if secrets.is_empty() {
-                Vec::new()
-            } else {
-                self.git.call(&["cat-file", "--batch"]).input(objects).bytes()?
-            };
+            let is_near = self.holds_a_secret(batch)?;
             for file in batch {
-                let mut why = folders
-                    .iter()
-                    .find(|(folder, _)| file.sides().any(|side| side.is_within(folder)))
-                    .map(|(_, why)| (*why).to_owned());
-                for (name, value) in secrets {
-                    let is_near =
-                        contents.contains_str(value) || contents.contains_str(value.replace('\n', "\r\n"));
-                    if why.is_none()
-                        && (file.path.as_bytes().contains_str(value)
-                            || is_near && self.adds(file, tree, value)?)
-                    {
-                        why = Some(format!("it holds the secret {name}"));
-                    }
-                }
-                reasons.push(why);
+                let added = if is_near { self.added_text(file, tree)? } else { Vec::new() };
+                reasons.push(self.withheld.why(file, &added));
             }
         }
         Ok(reasons)
     }
 
-    fn adds(&self, file: &FileChange, tree: &str, value: &str) -> Result<bool, Error> {
+    /// Whether one is anywhere in these files, which are never in memory whole.
+    fn holds_a_secret(&self, files: &[FileChange]) -> Result<bool, Error> {
+        const STEP: &str = "search the change for secrets";
+        if self.withheld.secrets.is_empty() {
+            return Ok(false);
+        }
+        let forms =
+            self.withheld.secrets.iter().flat_map(|(_, value)| [value.clone(), value.replace('\n', "\r\n")]);
+        let searcher = AhoCorasick::new(forms).map_err(io::Error::other).step(STEP)?;
+        let objects: String = files.iter().map(|file| format!("{}\n", file.object)).collect();
+        let contents =
+            self.buffered(|file| self.git.call(&["cat-file", "--batch"]).input(objects).write_to(file))?;
+        Ok(searcher.stream_find_iter(contents).next().transpose().step(STEP)?.is_some())
+    }
+
+    /// The lines that a file gains, each ended by a plain newline.
+    fn added_text(&self, file: &FileChange, tree: &str) -> Result<Vec<u8>, Error> {
         let diff =
             self.git.call(&["diff-tree", "-p", "-M", "--text", "--unified=0", &self.start.tree, tree, "--"]);
         let diff = file.sides().fold(diff, |diff, side| diff.arg(side.as_path())).bytes()?;
-        let added: Vec<_> = diff.lines().filter_map(|line| line.strip_prefix(b"+")).collect();
-        Ok(added.join(&b'\n').contains_str(value.replace("\r\n", "\n")))
+        Ok(diff
+            .lines()
+            .filter_map(|line| line.strip_prefix(b"+"))
+            .flat_map(|line| line.iter().chain(b"\n"))
+            .copied()
+            .collect())
+    }
+}
+
+impl Withheld {
+    fn why(&self, file: &FileChange, added: &[u8]) -> Option<String> {
+        let folder = self.folders.iter().find(|(folder, _)| file.sides().any(|side| side.is_within(folder)));
+        let is_held = |value: &str| {
+            file.path.as_bytes().contains_str(value) || added.contains_str(value.replace("\r\n", "\n"))
+        };
+        let secret = || self.secrets.iter().find(|(_, value)| is_held(value));
+        folder
+            .map(|(_, why)| (*why).to_owned())
+            .or_else(|| secret().map(|(name, _)| format!("it holds the secret {name}")))
     }
 }

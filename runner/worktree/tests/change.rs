@@ -36,7 +36,7 @@ proptest! {
         let baseline = Document::parse(Kind::Baseline, "b", br#"{"edits_within": ["src"], "protected_paths": ["src/db/a"]}"#).ok();
         let policy = Sources { baseline, ..Sources::default() }.pin().unwrap();
         let place = Place { folder: folder.path().join("tree"), seen_at: "/workspace", owner: None, cancel: Cancel::default() };
-        let tree = WorkTree::create(place, &Origin::Folder { path: repo.clone(), withheld: Vec::new() }, None).unwrap();
+        let tree = WorkTree::create(place, &Origin::Folder { path: repo.clone(), private: Vec::new() }, None).unwrap();
 
         for (kind, a, b) in steps {
             let operations = ["echo more >> $a", "rm -r $a", "mv $a $b", "chmod +x $a", "rm -rf $a; ln -s nowhere $a", "rm -rf $a; printf '\\0' > $a", "rm -rf $a; mkdir -p $a; echo new > $a/a"];

@@ -6,7 +6,6 @@ use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
-use rustix::fs::AtFlags;
 use rustix::process::{Pid, WaitOptions, getegid, geteuid, getppid, setsid, waitpid};
 use rustix::thread::{UnshareFlags, unshare_unsafe};
 
@@ -85,7 +84,7 @@ impl Keeper {
         let reaped = rustix::io::retry_on_intr(|| waitpid(Pid::from_raw(init), WaitOptions::empty()));
         for (folder, name) in self.cgroups.iter().filter(|_| getppid() != self.runner) {
             // What this misses, the next run removes.
-            let _ = rustix::fs::unlinkat(folder, name, AtFlags::REMOVEDIR);
+            let _ = crate::cgroup::remove_orphan(folder, name);
         }
         std::process::exit(i32::from(reaped.is_err()))
     }

@@ -14,7 +14,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::variables::{Variables, find_program};
+use crate::operator::find_program;
+use crate::variables::Variables;
 
 /// An hour and a bit: longer than any tool takes.
 const TOOL_TIMEOUT_S: u64 = 3700;

@@ -124,10 +124,11 @@ impl Connection {
     ) -> Result<Response<Incoming>, ConnectError> {
         let Target { host, port, .. } = &self.target;
         let authority = if *port == self.scheme.port() { host.clone() } else { format!("{host}:{port}") };
-        let failed = |why: &dyn std::error::Error| {
+        let describe = |why: &dyn std::error::Error| {
             let cause = why.source().map(|cause| format!(": {cause}")).unwrap_or_default();
-            ConnectError::Failed(format!("the request to {authority} failed: {why}{cause}"))
+            format!("the request to {authority} failed: {why}{cause}")
         };
+        let failed = |why: &dyn std::error::Error| ConnectError::Failed(describe(why));
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
         let path = if path.starts_with(['/', '*']) { path.to_owned() } else { format!("/{path}") };
         let uri = if self.upstream.is_some() { format!("http://{authority}{path}") } else { path };
@@ -138,7 +139,10 @@ impl Connection {
         request
             .headers_mut()
             .extend(self.upstream.iter().flatten().map(|login| (PROXY_AUTHORIZATION, login.clone())));
-        self.sender.send_request(request).await.map_err(|error| failed(&error))
+        self.sender.try_send_request(request).await.map_err(|mut error| match error.take_message() {
+            Some(_unsent) => failed(&error.into_error()),
+            None => ConnectError::Unanswered(describe(&error.into_error())),
+        })
     }
 }
 
