@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from lab import Command, Lab, Ran
 from table import OURS, in_turns, race
@@ -16,18 +17,21 @@ class Dependencies:
     """A setup that makes so many files, and a cache of its own that holds them."""
 
     def __init__(self, lab: Lab, files: int, mib: int) -> None:
-        self.lab, self.repo = lab, lab.repository(10)
+        self.lab, self.repo, self.store = lab, lab.repository(10), lab.new("cache")
         (self.repo / ".gitignore").write_text("node_modules\n")
         shutil.copy(lab.clients / "dependencies.py", self.repo)
         self.install = ["/usr/bin/python3", "dependencies.py", str(files), str(mib)]
         self.spec = {
             "environment": {"name": "python", "setup": shlex.join(self.install), "setup_hosts": []},
-            "cache": {"url": lab.new("cache").as_uri()},
+            "cache": {"url": self.store.as_uri()},
         }
         lab.run(self.attempt(["true"]))
 
     def attempt(self, agent: Command) -> Command:
         return self.lab.attempt(self.repo, agent, self.spec)
+
+    def entry(self) -> Path:
+        return next(self.store.rglob("*.tar.zst"))
 
     def hit(self, wrapper: Command) -> tuple[float, Ran]:
         """Returns the seconds until the agent started."""

@@ -33,7 +33,7 @@ class Ran:
 
 class Lab:
     def __init__(self, folder: Path, build: Path, peers: Path) -> None:
-        self.folder, self.made = folder, 0
+        self.folder, self.made, self.programs = folder, 0, (build, peers)
         self.runner, self.peers = build / "jern-runner", peers / "node_modules/.bin"
         folder.chmod(0o755)
         # The one folder that every sandbox is shown.
@@ -46,6 +46,16 @@ class Lab:
         self.hosts = self.write("hosts", f"127.0.0.1 localhost {HOST}\n")
         self.run(["mount", "--bind", self.hosts, "/etc/hosts"])
         self.small = self.repository(10)
+
+    @contextmanager
+    def in_memory(self) -> Iterator["Lab"]:
+        """Another lab, with no disk beneath it."""
+        folder = self.new("memory")
+        self.run(["mount", "-t", "tmpfs", "-o", "size=12g,nr_inodes=0", "none", folder])
+        try:
+            yield Lab(folder, *self.programs)
+        finally:
+            self.run(["umount", "/etc/hosts", folder])
 
     def new(self, kind: str) -> Path:
         self.made += 1

@@ -72,7 +72,7 @@ fn the_applicable_conformance_scenarios_pass() {
 #[test]
 fn calls_can_be_cancelled_when_all_turns_are_taken_and_each_is_traced_whole() {
     let script = r#"
-        call() { echo '{"jsonrpc":"2.0","id":'$1',"method":"tools/call","params":{"name":"shell","arguments":{"command":"touch /tmp/on'$1'; sleep 300"}}}'; }
+        call() { echo '{"jsonrpc":"2.0","id":'$1',"method":"tools/call","params":{"name":"shell","arguments":{"command":"touch /tmp/on'$1'; sleep 300","timeout_s":300}}}'; }
         cancel() { echo '{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":'$1'}}'; }
         { for id in $(seq 33); do call $id; done; until [ "$(ls /tmp | grep -c ^on)" = 32 ]; do sleep 0.02; done
           for id in $(seq 33); do cancel $id; done; } | jern-runner mcp"#;
