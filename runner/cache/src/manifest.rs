@@ -4,7 +4,6 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 
 use rustix::fs::{Timespec, Timestamps};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 pub(crate) const NAME: &str = "manifest.json";
 pub(crate) const MAX_MANIFEST_BYTES: u64 = 256 << 20;
@@ -45,7 +44,7 @@ pub(crate) enum Kind {
     Touched,
     File {
         size: u64,
-        sha256: String,
+        blake3: String,
     },
     HardLink {
         to: String,
@@ -60,9 +59,10 @@ pub(crate) enum Kind {
     },
 }
 
-/// Copies a stream, and returns its length and SHA-256.
+/// Copies a stream, and returns its length and BLAKE3 hash. On a processor without instructions for
+/// SHA-256, that would take longer than all the rest of a restore.
 pub(crate) fn copy_hashing(mut from: impl BufRead, mut to: impl Write) -> io::Result<(u64, String)> {
-    let (mut hasher, mut size) = (Sha256::new(), 0);
+    let (mut hasher, mut size) = (blake3::Hasher::new(), 0);
     while let chunk @ [_, ..] = from.fill_buf()? {
         let length = chunk.len();
         hasher.update(chunk);
@@ -70,7 +70,7 @@ pub(crate) fn copy_hashing(mut from: impl BufRead, mut to: impl Write) -> io::Re
         from.consume(length);
         size += length as u64;
     }
-    Ok((size, hex::encode(hasher.finalize())))
+    Ok((size, hasher.finalize().to_string()))
 }
 
 /// For [`copy_hashing`], a stream that is not in memory yet.

@@ -95,8 +95,8 @@ fn items_made(roots: &Roots, before: &Snapshot, after: Snapshot) -> Result<Vec<I
                 }
                 None => {
                     first_names.extend((about.nlink() > 1).then(|| (about.ino(), path.clone())));
-                    let (size, sha256) = copy_hashing(buffered(File::open(&real)?), io::sink())?;
-                    Kind::File { size, sha256 }
+                    let (size, blake3) = copy_hashing(buffered(File::open(&real)?), io::sink())?;
+                    Kind::File { size, blake3 }
                 }
             },
         };

@@ -117,7 +117,7 @@ impl<'a> Unpacker<'a> {
         let file =
             self.make(index, |path| File::options().write(true).create_new(true).mode(0o600).open(path))?;
         let written = copy_hashing(content, &file).map_err(damaged)?;
-        if !matches!(&item.kind, Kind::File { size, sha256 } if (size, sha256) == (&written.0, &written.1)) {
+        if !matches!(&item.kind, Kind::File { size, blake3 } if (size, blake3) == (&written.0, &written.1)) {
             return Err(damaged(format!("{} does not match its hash", item.path)));
         }
         rules::check_content(item, self.roots)?;

@@ -7,7 +7,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use sha2::{Digest, Sha256};
+use aws_lc_rs::digest::{Context, SHA256, digest};
 
 use crate::{Error, Redactor, Trace};
 
@@ -152,19 +152,20 @@ impl Folder {
     }
 
     pub(crate) fn hash(&self, name: &str) -> Result<String, Error> {
-        let (mut file, mut hasher, mut buffer) = (self.open_file(name)?, Sha256::new(), vec![0; 64 << 10]);
+        let (mut file, mut hasher, mut buffer) =
+            (self.open_file(name)?, Context::new(&SHA256), vec![0; 64 << 10]);
         loop {
             match file.read(&mut buffer).map_err(Error::at(&self.file(name)))? {
-                0 => return Ok(hex::encode(hasher.finalize())),
+                0 => return Ok(hex::encode(hasher.finish())),
                 length => hasher.update(&buffer[..length]),
             }
         }
     }
 }
 
-/// Lower-case hex.
+/// Lower-case hex. AWS-LC is twice as fast as the `sha2` crate where the processor has no SHA instructions.
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(bytes))
+    hex::encode(digest(&SHA256, bytes.as_ref()))
 }
 
 fn make_private_folder(path: &Path) -> io::Result<()> {

@@ -4,9 +4,9 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use aws_lc_rs::digest::{Context, SHA256};
 use serde::Deserialize;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 use tokio::sync::watch;
 
 use crate::{Error, Event, Folder, Redactor, SCHEMA_VERSION, sha256};
@@ -131,7 +131,7 @@ impl Folder {
     pub fn read_trace(&self, mut visit: impl FnMut(Line)) -> Result<End, Error> {
         let path = self.file(Self::TRACE);
         let mut reader = BufReader::with_capacity(64 << 10, self.open_file(Self::TRACE)?);
-        let mut whole = Sha256::new();
+        let mut whole = Context::new(&SHA256);
         let mut end = End { sha256: String::new(), lines: 0, length: 0, prev: NO_LINE.to_owned() };
         let mut bytes = Vec::new();
         loop {
@@ -144,7 +144,7 @@ impl Folder {
                 if length == MAX_LINE_BYTES {
                     return Err(Error::Trace { line: end.lines + 1, fault: "it is too long".to_owned() });
                 }
-                return Ok(End { sha256: hex::encode(whole.finalize()), ..end });
+                return Ok(End { sha256: hex::encode(whole.finish()), ..end });
             };
             let line =
                 parse(text, end.lines == 0).map_err(|fault| Error::Trace { line: end.lines + 1, fault })?;
