@@ -59,8 +59,8 @@ pub(crate) enum Kind {
     },
 }
 
-/// Copies a stream, and returns its length and BLAKE3 hash. On a processor without instructions for
-/// SHA-256, that would take longer than all the rest of a restore.
+/// Copies a stream, and returns its length and BLAKE3 hash. SHA-256 would slow a restore on
+/// processors that have no instructions for it.
 pub(crate) fn copy_hashing(mut from: impl BufRead, mut to: impl Write) -> io::Result<(u64, String)> {
     let (mut hasher, mut size) = (blake3::Hasher::new(), 0);
     while let chunk @ [_, ..] = from.fill_buf()? {

@@ -163,7 +163,7 @@ impl Folder {
     }
 }
 
-/// Lower-case hex. AWS-LC is twice as fast as the `sha2` crate where the processor has no SHA instructions.
+/// Lower-case hex. Unlike the `sha2` crate, AWS-LC has vector code for processors without SHA instructions.
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(digest(&SHA256, bytes.as_ref()))
 }

@@ -2,8 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::{mem, thread};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use aws_lc_rs::digest::{Context, SHA256};
 use serde::Deserialize;
@@ -15,8 +14,6 @@ use crate::{Error, Event, Folder, Redactor, SCHEMA_VERSION, sha256};
 const MAX_LINE_BYTES: u64 = 256 << 20;
 /// Enough for a long model request, whose fresh pages would cost more than the writing.
 const KEPT_BUFFER_BYTES: usize = 2 << 20;
-/// From this length, a line takes longer to hash than a thread takes to start.
-const LONG_LINE_BYTES: usize = 128 << 10;
 /// What the first line has in place of a hash.
 const NO_LINE: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 
@@ -29,42 +26,16 @@ pub struct Trace {
 
 struct Writer {
     file: File,
-    length: u64,
-    last: Arc<Written>,
-}
-
-/// The last line, without its end. Only the next line needs its hash.
-struct Written {
     line: Vec<u8>,
-    hash: OnceLock<String>,
-}
-
-impl Written {
-    fn known_as(hash: String) -> Arc<Self> {
-        Arc::new(Self { line: Vec::new(), hash: hash.into() })
-    }
-
-    /// A long line is a model request, so it is hashed while the model is at work.
-    fn new(line: Vec<u8>) -> Arc<Self> {
-        let written = Arc::new(Self { line, hash: OnceLock::new() });
-        if written.line.len() >= LONG_LINE_BYTES {
-            let early = written.clone();
-            // If no thread can be had, the next line's writer does the work.
-            let _ = thread::Builder::new().spawn(move || _ = early.hash());
-        }
-        written
-    }
-
-    fn hash(&self) -> &str {
-        self.hash.get_or_init(|| sha256(&self.line))
-    }
+    length: u64,
+    prev: String,
 }
 
 impl Trace {
     pub(crate) fn new(file: File, redactor: Arc<Redactor>) -> Self {
         // It tells `resume` that this run lives. A file system without locks only loses that check.
         let _ = file.try_lock();
-        let writer = Writer { file, length: 0, last: Written::known_as(NO_LINE.to_owned()) };
+        let writer = Writer { file, line: Vec::new(), length: 0, prev: NO_LINE.to_owned() };
         Self { redactor, writer: Some(writer).into(), failure: watch::Sender::new(None) }
     }
 
@@ -77,7 +48,7 @@ impl Trace {
         }
         let End { length, prev, .. } = folder.read_trace(drop)?;
         file.set_len(length).map_err(Error::at(&path))?;
-        let writer = Writer { file, length, last: Written::known_as(prev) };
+        let writer = Writer { file, line: Vec::new(), length, prev };
         Ok(Self { redactor: Arc::default(), writer: Some(writer).into(), failure: watch::Sender::new(None) })
     }
 
@@ -115,27 +86,25 @@ impl Trace {
         let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
         let writer = writer.as_mut().ok_or_else(|| io::Error::other("it is closed"))?;
 
-        let prev = writer.last.hash().to_owned();
-        let spent = Arc::get_mut(&mut writer.last).map(|last| mem::take(&mut last.line));
-        let mut line = spent.unwrap_or_default();
+        let line = &mut writer.line;
         line.clear();
         line.shrink_to(KEPT_BUFFER_BYTES);
         write!(line, r#"{{"ts":"{:.3}""#, jiff::Timestamp::now())?;
         // The event's own braces give way, so that its fields lie between ours.
         let opening = line.len();
-        self.redactor.serialize(event, &mut line)?;
+        self.redactor.serialize(event, line)?;
         line[opening] = b',';
         line.pop();
-        write!(line, r#","prev":"{prev}"}}"#)?;
+        write!(line, r#","prev":"{}"}}"#, writer.prev)?;
         if line.len() as u64 >= MAX_LINE_BYTES {
             return Err(io::Error::other(format!("an event is over {} MiB", MAX_LINE_BYTES >> 20)));
         }
+        let hash = sha256(&line);
         line.push(b'\n');
         // Half a line would break the chain for all that could still be written after it.
-        writer.file.write_all(&line).inspect_err(|_| _ = writer.file.set_len(writer.length))?;
+        writer.file.write_all(line).inspect_err(|_| _ = writer.file.set_len(writer.length))?;
         writer.length += line.len() as u64;
-        line.pop();
-        writer.last = Written::new(line);
+        writer.prev = hash;
         Ok(())
     }
 }
@@ -240,7 +209,7 @@ mod tests {
     fn long_and_short_lines_make_one_chain_in_any_order() {
         let out = tempfile::tempdir().unwrap();
         let (folder, trace) = Folder::claim(out.path(), Arc::default()).unwrap();
-        for length in [LONG_LINE_BYTES, LONG_LINE_BYTES, 1, 1, 2 * KEPT_BUFFER_BYTES, 1] {
+        for length in [128 << 10, 128 << 10, 1, 1, 2 * KEPT_BUFFER_BYTES, 1] {
             assert!(trace.record(&Event::SetupOutput { command: String::new(), output: "x".repeat(length) }));
         }
         assert_eq!(folder.read_trace(drop).unwrap().lines, 6);
