@@ -29,6 +29,7 @@ impl Gate {
         if has("browser_screenshot") {
             lines.push("You read pages as text. Screenshots are for the reviewer: say in your summary what each one shows.".to_owned());
         }
+        lines.extend(self.machine.notes().iter().map(|note| format!("Note: {note}.")));
         lines.join("\n")
     }
 }

@@ -106,11 +106,10 @@ impl Gate {
                 Action::Run { command, limit: limit.ok_or_else(|| "timeout_s must be above 0".to_owned())? }
             }
             Call::RunTests => {
-                let command = self
-                    .policy
-                    .test_command()
-                    .ok_or_else(|| "the policy names no test_command".to_owned())?;
-                Action::Run { command: command.to_owned(), limit: TEST_TIME }
+                let of_policy = || self.policy.test_command().map(str::to_owned);
+                let none = || "the policy names no test_command, and no tests were found".to_owned();
+                let command = self.machine.test_command().or_else(of_policy).ok_or_else(none)?;
+                Action::Run { command, limit: TEST_TIME }
             }
             Call::PolicyCheck(check) => Action::Check(check),
             Call::Browse(operation) => Action::Browse(operation),

@@ -25,6 +25,16 @@ pub trait Machine: Send + Sync {
     async fn start_service(&self, service: &Service) -> Result<String, String>;
     async fn read_github(&self, what: GitHubRead) -> Result<String, String>;
     async fn ask_human(&self, question: &str) -> Result<String, String>;
+
+    /// What `run_tests` runs, where that is more than the policy's `test_command`, or the policy has none.
+    fn test_command(&self) -> Option<String> {
+        None
+    }
+
+    /// What the agent is told at the start about its work tree and its setup, a sentence each.
+    fn notes(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 #[derive(Debug)]

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 
 use jern_browser::{Counts, Entry};
-use jern_evidence::{Call, Event, Folder, Phase, Redactor, ToolResult, Trace};
+use jern_evidence::{Call, Detail, Event, Folder, Phase, Redactor, ToolResult, Topic, Trace};
 use jern_policy::Denial;
 use serde_json::Value;
 
@@ -19,6 +19,7 @@ pub(crate) struct Recorder {
     pub(crate) console: Arc<Console>,
     pub(crate) redactor: Arc<Redactor>,
     browser_log: Mutex<Option<File>>,
+    notes: Mutex<Vec<String>>,
 }
 
 impl Recorder {
@@ -28,11 +29,23 @@ impl Recorder {
         console: Arc<Console>,
         redactor: Arc<Redactor>,
     ) -> Arc<Self> {
-        Arc::new(Self { folder, trace, console, redactor, browser_log: None.into() })
+        Arc::new(Self { folder, trace, console, redactor, browser_log: None.into(), notes: Mutex::default() })
     }
 
     pub(crate) fn record(&self, event: Event) -> bool {
         self.trace.record(&event)
+    }
+
+    /// Tells the operator and the receipt, and the agent if it has yet to start. `text` is one sentence.
+    pub(crate) fn note(&self, about: Topic, text: String) {
+        self.console.warn(&text);
+        lock(&self.notes).push(self.redactor.text(&text).to_string());
+        self.trace.record_detail(&Detail::Note { about, text });
+    }
+
+    /// The notes so far.
+    pub(crate) fn notes(&self) -> Vec<String> {
+        lock(&self.notes).clone()
     }
 
     pub(crate) fn phase(&self, name: Phase, text: &str) {

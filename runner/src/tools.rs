@@ -140,4 +140,8 @@ impl Machine for Tools {
     async fn ask_human(&self, question: &str) -> Result<String, String> {
         Ok(crate::question::ask(&self.recorder, question).await)
     }
+
+    fn notes(&self) -> Vec<String> {
+        self.recorder.notes()
+    }
 }

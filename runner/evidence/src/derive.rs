@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use crate::receipt::{BrowserFacts, PolicyFacts, Traffic};
-use crate::{Error, Event, Folder, LlmResponse, Phase, Receipt, RunStarted};
+use crate::{Detail, Error, Event, Folder, LlmResponse, Phase, Receipt, RunStarted, Topic};
 
 /// Hosts past this many are counted together.
 const MAX_HOSTS: usize = 500;
@@ -20,7 +20,10 @@ impl Receipt {
             let at = line.ts.parse::<jiff::Timestamp>().map_or(0, |at| at.as_millisecond());
             let first = *fold.began_ms.get_or_insert(at);
             fold.receipt.machine.wall_ms = at.saturating_sub(first).max(0).unsigned_abs();
-            fold.add(line.event);
+            match line.detail {
+                Some(detail) => fold.add_detail(detail),
+                None => fold.add(line.event),
+            }
         })?;
         if fold.receipt.run_id.is_empty() {
             return Err(Error::Trace {
@@ -103,6 +106,17 @@ impl Fold {
                 (receipt.outcome, receipt.reason, receipt.machine.wall_ms) = (outcome, reason, duration_ms);
             }
             _ => {}
+        }
+    }
+
+    fn add_detail(&mut self, detail: Detail) {
+        let Receipt { setup, files, verification, .. } = &mut self.receipt;
+        match detail {
+            Detail::Toolchains { toolchains } => setup.toolchains = Some(toolchains),
+            Detail::InferredTests { command } => verification.inferred_command = Some(command),
+            Detail::Note { about: Topic::Setup, text } => add_once(&mut setup.notes, text),
+            Detail::Note { about: Topic::Repository, text } => add_once(&mut files.notes, text),
+            Detail::Note { about: Topic::Verification, text } => add_once(&mut verification.notes, text),
         }
     }
 

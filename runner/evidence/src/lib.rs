@@ -15,6 +15,7 @@
 #![forbid(unsafe_code)]
 
 mod derive;
+mod detail;
 mod error;
 mod event;
 mod folder;
@@ -28,6 +29,7 @@ mod signature;
 mod trace;
 mod verify;
 
+pub use detail::{Detail, Toolchain, Topic};
 pub use error::Error;
 pub use event::*;
 pub use folder::{Folder, sha256};

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Check, FileChange, Held, LeftOut, MachineSize, Outcome, Published, Setup, VerificationStatus, sha256,
+    Check, FileChange, Held, LeftOut, MachineSize, Outcome, Published, Setup, Toolchain, VerificationStatus,
+    sha256,
 };
 
 /// What held during one attempt.
@@ -81,6 +82,9 @@ pub struct Files {
     pub max_files: Option<u64>,
     pub max_lines: Option<u64>,
     pub protected: Vec<String>,
+    /// How the work tree, or the published branch, differs from what one would expect.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -127,6 +131,12 @@ pub struct SetupFacts {
     pub setup: Setup,
     #[serde(flatten)]
     pub traffic: Traffic,
+    /// The versions that the repository asks for, and those that ran.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub toolchains: Option<Vec<Toolchain>>,
+    /// What was not set up as the repository asks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 /// The agent's sandbox, or setup's if the agent never started.
@@ -159,6 +169,12 @@ pub struct Verification {
     pub browser: BrowserFacts,
     #[serde(flatten)]
     pub traffic: Traffic,
+    /// The test command that ran for want of one in the policy. Its result changes no outcome.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inferred_command: Option<String>,
+    /// What the checks do not show.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
 }
 
 impl Receipt {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::receipt::Traffic;
-use crate::{CacheUse, Receipt, VerificationStatus};
+use crate::{CacheUse, Outcome, Receipt, VerificationStatus};
 
 /// A list names this many, and no item or reason is longer than this. So the rows have a bounded size.
 const MAX_LISTED: usize = 12;
@@ -44,7 +44,13 @@ impl Receipt {
                 clip(&to.branch, LONGEST_ITEM)
             )
         });
-        clauses([Some(format!("{}{reason}", self.outcome.as_str())), published])
+        let caveat = match self.verification.status {
+            _ if self.outcome != Outcome::Success => "",
+            VerificationStatus::Passed => "",
+            VerificationStatus::Failed => ", but the inferred tests failed",
+            VerificationStatus::None | VerificationStatus::NotRun => ", but nothing was checked",
+        };
+        clauses([Some(format!("{}{caveat}{reason}", self.outcome.as_str())), published])
     }
 
     fn policy_row(&self) -> String {
@@ -80,7 +86,12 @@ impl Receipt {
         };
         let why =
             setup.why.as_ref().map(|why| format!(" ({})", clip(why, LONGEST_REASON))).unwrap_or_default();
-        clauses([environment, Some(format!("{cache}{why}"))].into_iter().chain(traffic_clauses(traffic)))
+        let toolchains = listed(self.setup.toolchains.as_deref().unwrap_or_default().iter().map(|tool| {
+            let found = tool.found.as_deref().unwrap_or("missing");
+            clip(&format!("{} {found} ({} asks for {})", tool.name, tool.from, tool.wanted), LONGEST_ITEM)
+        }));
+        let start = [environment, Some(format!("{cache}{why}")), toolchains];
+        clauses(start.into_iter().chain(traffic_clauses(traffic)).chain(notes(&self.setup.notes)))
     }
 
     fn model_row(&self) -> String {
@@ -154,7 +165,8 @@ impl Receipt {
         );
         let left_out = listed(files.left_out.iter().map(|file| clip(&file.path, LONGEST_ITEM)))
             .map(|list| format!("left out: {list}"));
-        clauses([changed.or(Some("none".to_owned())), Some(totals), left_out])
+        let counts = [changed.or(Some("none".to_owned())), Some(totals), left_out];
+        clauses(counts.into_iter().chain(notes(&files.notes)))
     }
 
     fn services_row(&self) -> String {
@@ -216,7 +228,10 @@ impl Receipt {
         let seen = (browser.pages > 0).then(|| {
             format!("{}, {}", plural(browser.pages, "page"), plural(browser.screenshots, "screenshot"))
         });
-        match verification.status {
+        let inferred = verification.inferred_command.as_ref().map(|command| {
+            format!("the policy has no test_command, so `{}` was inferred", clip(command, LONGEST_REASON))
+        });
+        let result = match verification.status {
             VerificationStatus::NotRun => "not run".to_owned(),
             VerificationStatus::None => {
                 "nothing to check: no test_command and no acceptance criterion".to_owned()
@@ -226,7 +241,8 @@ impl Receipt {
                     .into_iter()
                     .chain(traffic_clauses(&verification.traffic)),
             ),
-        }
+        };
+        clauses([Some(result), inferred].into_iter().chain(notes(&verification.notes)))
     }
 
     fn sandbox_row(&self) -> String {
@@ -291,6 +307,11 @@ fn traffic_clauses(traffic: &Traffic) -> [Option<String>; 3] {
         counted("refused", &traffic.refused),
         counted("not reached", &traffic.failed),
     ]
+}
+
+fn notes(notes: &[String]) -> impl Iterator<Item = Option<String>> {
+    let more = (notes.len() > MAX_LISTED).then(|| "receipt.json has more notes".to_owned());
+    notes.iter().take(MAX_LISTED).map(|note| Some(clip(note, LONGEST_REASON))).chain([more])
 }
 
 fn clauses(clauses: impl IntoIterator<Item = Option<String>>) -> String {

@@ -5,11 +5,11 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use aws_lc_rs::digest::{Context, SHA256};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::watch;
 
-use crate::{Error, Event, Folder, Redactor, SCHEMA_VERSION, sha256};
+use crate::{Detail, Error, Event, Folder, Redactor, SCHEMA_VERSION, sha256};
 
 const MAX_LINE_BYTES: u64 = 256 << 20;
 /// Enough for a long model request, whose fresh pages would cost more than the writing.
@@ -54,6 +54,15 @@ impl Trace {
 
     /// Returns whether the event was written. If not, [`Self::failed`] resolves.
     pub fn record(&self, event: &Event) -> bool {
+        self.append(event)
+    }
+
+    /// Like [`Self::record`].
+    pub fn record_detail(&self, detail: &Detail) -> bool {
+        self.append(detail)
+    }
+
+    fn append(&self, event: &impl Serialize) -> bool {
         let written = self.write(event);
         if let Err(cause) = &written {
             self.failure.send_modify(|failure| {
@@ -82,7 +91,7 @@ impl Trace {
             .map_or(Ok(()), |mut writer| writer.file.flush())
     }
 
-    fn write(&self, event: &Event) -> io::Result<()> {
+    fn write(&self, event: &impl Serialize) -> io::Result<()> {
         let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
         let writer = writer.as_mut().ok_or_else(|| io::Error::other("it is closed"))?;
 
@@ -115,6 +124,9 @@ pub struct Line {
     prev: String,
     #[serde(flatten)]
     pub event: Event,
+    /// What an `Unknown` event is, if it is one of these.
+    #[serde(skip)]
+    pub(crate) detail: Option<Detail>,
 }
 
 /// How a trace ends.
@@ -179,9 +191,13 @@ fn parse(text: &[u8], is_first: bool) -> Result<Line, String> {
     if nesting(text) <= MAX_NESTING {
         reader.disable_recursion_limit();
     }
-    Line::deserialize(&mut reader)
+    let mut line = Line::deserialize(&mut reader)
         .and_then(|line| reader.end().map(|()| line))
-        .map_err(|fault| format!("it is not a valid event ({fault})"))
+        .map_err(|fault| format!("it is not a valid event ({fault})"))?;
+    if matches!(line.event, Event::Unknown) {
+        line.detail = serde_json::from_slice(text).ok();
+    }
+    Ok(line)
 }
 
 const MAX_NESTING: i32 = 140;
