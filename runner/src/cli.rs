@@ -47,7 +47,7 @@ pub(crate) enum Command {
     /// Verify, read and manage what attempts leave
     #[command(subcommand)]
     Evidence(crate::commands::EvidenceCommand),
-    /// Show the environments
+    /// Show the environments, and whether a repository is ready for an attempt
     #[command(subcommand)]
     Env(EnvCommand),
     /// Manage the dependency cache
@@ -121,6 +121,9 @@ pub(crate) struct Run {
     /// Install no dependencies first
     #[arg(long)]
     pub(crate) no_setup: bool,
+    /// Do not run the inferred tests on the change. A test_command of the policy's still runs
+    #[arg(long)]
+    pub(crate) no_verify: bool,
     /// The machine's size, which sets the default bounds [default: the real machine's]
     #[arg(long)]
     pub(crate) machine: Option<Size>,
@@ -209,13 +212,26 @@ pub(crate) enum EnvCommand {
         #[arg(long)]
         json: bool,
     },
-    /// Show which environment suits a repository, and why
+    /// Run a repository's setup and its tests, with no agent. Exits 1 if either fails, or there are no tests
+    Check(Box<Check>),
+    /// Show a repository's projects, tools and tests, and the environment that suits them
     Recommend {
         #[arg(default_value = ".")]
         repo: PathBuf,
         #[arg(long)]
         json: bool,
     },
+}
+
+#[derive(Args)]
+pub(crate) struct Check {
+    /// A folder or a git URL [default: the current folder]
+    pub(crate) repo: Option<String>,
+    /// A spec, for its repository, policy, environment, cache, network and limits
+    #[arg(long, value_name = "FILE")]
+    pub(crate) spec: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) output: Output,
 }
 
 #[derive(Subcommand)]

@@ -24,6 +24,8 @@ pub(crate) struct Tools {
     pub(crate) confinement: Arc<Confinement>,
     /// What a command gets.
     pub(crate) variables: Variables,
+    /// What `run_tests` runs.
+    pub(crate) test_command: Option<String>,
     pub(crate) browser: Browser,
     pub(crate) services: Services,
     pub(crate) github: Option<crate::github::GitHub>,
@@ -139,6 +141,10 @@ impl Machine for Tools {
 
     async fn ask_human(&self, question: &str) -> Result<String, String> {
         Ok(crate::question::ask(&self.recorder, question).await)
+    }
+
+    fn test_command(&self) -> Option<String> {
+        self.test_command.clone()
     }
 
     fn notes(&self) -> Vec<String> {

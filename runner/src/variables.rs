@@ -32,8 +32,8 @@ pub(crate) fn is_reserved(name: &str) -> bool {
 }
 
 /// What every confined process gets. The files that the values name are shown in `view`.
-pub(crate) fn basics(view: &mut View) -> Variables {
-    let toolchains = Toolchains::expose(view);
+pub(crate) async fn basics(view: &mut View) -> Variables {
+    let toolchains = Toolchains::expose_path(view, crate::operator::path_past_shims().await);
     let path: Vec<_> = [Path::new(BIN)]
         .into_iter()
         .chain(toolchains.path.iter().map(PathBuf::as_path))
@@ -46,6 +46,8 @@ pub(crate) fn basics(view: &mut View) -> Variables {
         ("LOGNAME", USER),
         ("LANG", "C.UTF-8"),
         ("JERN_SANDBOX", "external"),
+        // npm would otherwise ask its registry at every command, and be refused.
+        ("npm_config_update_notifier", "false"),
     ]);
     variables.extend(
         toolchains.variables.iter().map(|(name, path)| ((*name).to_owned(), path.display().to_string())),

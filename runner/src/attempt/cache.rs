@@ -4,7 +4,6 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use globset::{GlobBuilder, GlobSetBuilder};
 use jern_cache::{Roots, Snapshot};
 use jern_evidence::sha256;
 use jern_store::Store;
@@ -12,7 +11,7 @@ use serde_json::json;
 
 use super::Attempt;
 use crate::blocking;
-use crate::environment::Setup;
+use crate::environment::{Setup, products};
 use crate::failure::Failure;
 
 const TRANSFER_TIME: Duration = Duration::from_secs(900);
@@ -21,43 +20,55 @@ pub(super) struct Cache<'a> {
     attempt: &'a Attempt,
     roots: Arc<Roots>,
     store: Result<Store, String>,
-    /// Those that may be read, best first. Only the first is written.
+    /// Those that may be read, best first.
     keys: Vec<String>,
+    /// The one that is written.
+    own_key: String,
+    /// The one that is written in its place if setup built something from the project's sources.
+    key_with_sources: Option<String>,
 }
 
 impl<'a> Cache<'a> {
-    /// Computes the key, once, before setup can change what it is made from.
+    /// Computes the keys, once, before setup can change what they are made from.
     pub(super) fn new(attempt: &'a Attempt, setup: &Setup, roots: Roots) -> Result<Self, Failure> {
-        let mut lockfiles = GlobSetBuilder::new();
-        for pattern in &setup.lockfiles {
-            lockfiles.add(
-                GlobBuilder::new(pattern)
-                    .literal_separator(true)
-                    .build()
-                    .map_err(|fault| Failure::bad(format!("environment.lockfiles: {fault}")))?,
-            );
-        }
-        let lockfiles = lockfiles.build().map_err(Failure::bad)?;
-        let lockfiles = sha256(attempt.tree.fingerprint(|path| lockfiles.is_match(path.as_path()))?);
-        let key = |branch: Option<&str>| {
-            let parts = json!([
-                attempt.environment.revision,
-                setup.command,
-                lockfiles,
-                attempt.spec.repo.shown(),
-                std::env::consts::ARCH,
-                branch
-            ]);
-            sha256(parts.to_string())
+        let lockfiles = sha256(attempt.tree.fingerprint(|path| setup.lockfiles.is_match(path.as_path()))?);
+        let sources = match attempt.spec.environment.own_setup() {
+            Some(_) => Some(sha256(attempt.tree.fingerprint(|path| products::is_source(&path.to_string()))?)),
+            None => None,
         };
+        let key = |branch: Option<&str>, sources: Option<&String>| {
+            let mut parts = vec![
+                json!(attempt.environment.revision),
+                json!(setup.command),
+                json!(lockfiles),
+                json!(attempt.spec.repo.shown()),
+                json!(std::env::consts::ARCH),
+                json!(branch),
+            ];
+            parts.extend(setup.variant.iter().chain(sources).map(|part| json!(part)));
+            sha256(json!(parts).to_string())
+        };
+        let with_sources = |branch| sources.as_ref().map(|sources| key(branch, Some(sources)));
         // An agent's branch may have changed what setup does, in files that are no lockfiles.
-        let keys = attempt.continued_branch().map(Some).into_iter().chain([None]).map(key).collect();
+        let own_branch = attempt.continued_branch();
+        let mut keys = Vec::new();
+        for branch in own_branch.map(Some).into_iter().chain([None]) {
+            keys.extend(with_sources(branch));
+            keys.push(key(branch, None));
+        }
         let store = attempt
             .spec
             .cache
             .location()
             .and_then(|location| location.open().map_err(|error| error.to_string()));
-        Ok(Self { attempt, roots: roots.into(), store, keys })
+        Ok(Self {
+            attempt,
+            roots: roots.into(),
+            store,
+            keys,
+            own_key: key(own_branch, None),
+            key_with_sources: with_sources(own_branch),
+        })
     }
 
     /// Why it was a hit, or why it was a miss.
@@ -93,13 +104,19 @@ impl<'a> Cache<'a> {
         blocking(move || Snapshot::take(&roots)).await.map_err(|error| error.to_string())
     }
 
-    pub(super) async fn save(&self, before: Result<Snapshot, String>) -> Result<(), String> {
-        let (before, roots, key, spool) = (before?, self.roots.clone(), self.keys[0].clone(), self.spool()?);
+    pub(super) async fn save(
+        &self,
+        before: Result<Snapshot, String>,
+        has_products: bool,
+    ) -> Result<(), String> {
+        let key = self.key_with_sources.as_ref().filter(|_| has_products).unwrap_or(&self.own_key).clone();
+        let name = entry_name(&key);
+        let (before, roots, spool) = (before?, self.roots.clone(), self.spool()?);
         self.attempt.recorder.console.step("saving to the cache");
         let entry = blocking(move || jern_cache::save(&roots, &before, &key, &spool).map(|_| spool))
             .await
             .map_err(|error| error.to_string())?;
-        self.transfer(async |store, _| store.put(&entry_name(&self.keys[0]), entry).await).await
+        self.transfer(async |store, _| store.put(&name, entry).await).await
     }
 
     async fn transfer<T>(

@@ -76,12 +76,22 @@ impl Attempt {
                 policy,
                 confinement,
                 variables,
+                test_command: self.command_of_run_tests(),
                 browser,
                 services,
                 recorder: self.recorder.clone(),
             },
             sockets.collect(),
         ))
+    }
+
+    /// The tests, after building anew whatever the agent's edits may have made stale.
+    fn command_of_run_tests(&self) -> Option<String> {
+        let tests = self.policy.test_command().or(self.environment.test_command.as_deref())?;
+        Some(match self.environment.build.again() {
+            Some(build) => format!("(\n{build}\n) || exit\n{tests}"),
+            None => tests.to_owned(),
+        })
     }
 
     /// Seals all that the tools could reach, and returns what is wrong, if anything. Their gate must be closed first.

@@ -24,6 +24,7 @@ use self::ending::Ending;
 use crate::agent::Agent;
 use crate::confinement::Site;
 use crate::environment::Environment;
+use crate::environment::products::Products;
 use crate::failure::Failure;
 use crate::policy_files::PolicyFiles;
 use crate::record::Recorder;
@@ -45,7 +46,9 @@ pub(crate) struct Attempt {
     home: PathBuf,
     /// So that a later install, under a policy that allows the host, goes to the same registry as setup.
     registry_variables: Variables,
-    /// A copy of the tree and the home as setup left them.
+    /// What the operator's own setup command built from the project's sources.
+    products: Products,
+    /// A copy of the tree and the home with the dependencies installed, and the project not yet built.
     pristine: Option<PathBuf>,
     /// Locked while one is taken, so that an earlier one never overwrites a later.
     latest_checkpoint: Arc<Mutex<Option<Checkpoint>>>,

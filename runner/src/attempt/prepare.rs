@@ -15,7 +15,7 @@ use super::{Attempt, publish, rescue};
 use crate::agent::Agent;
 use crate::confinement::Site;
 use crate::console::Console;
-use crate::environment::{Catalog, Environment};
+use crate::environment::Environment;
 use crate::failure::Failure;
 use crate::policy_files::{self, PolicyFiles};
 use crate::record::Recorder;
@@ -82,11 +82,11 @@ impl Attempt {
         let policy_files = policy_files.with_repository(&tree.policy_root())?;
         let policy = Arc::new(policy_files.pin()?);
         policy_files::warnings(&policy, &tree.path()).iter().for_each(|warning| console.warn(warning));
-        let environment = Environment::choose(&Catalog::load()?, &spec.environment, &tree.path())
-            .await
-            .map_err(Failure::bad)?;
+        let environment = Environment::choose(&spec.environment, &tree.path()).await.map_err(Failure::bad)?;
+        tree.ignore(&environment.leftovers);
 
-        let variables = variables::basics(&mut view);
+        let variables = variables::basics(&mut view).await;
+        environment.toolchains.show(&mut view);
         let chromium = chromium::find(spec.browser.path.as_deref(), &mut view);
         show_read_only(&spec, &mut view)?;
         let (folder, trace) = Folder::claim(&out, redactor.clone()).map_err(Failure::bad)?;
@@ -115,6 +115,7 @@ impl Attempt {
             tree: tree.into(),
             site: site.into(),
             registry_variables: Variables::new(),
+            products: Default::default(),
             pristine: None,
             latest_checkpoint: Arc::default(),
             pushed: None.into(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jern_browser::Operation;
-use jern_evidence::{Call, Check, Event, Phase, VerificationStatus};
+use jern_evidence::{Call, Check, Detail, Event, Phase, Topic, VerificationStatus};
 use jern_mcp::{CommandEnd, Gate, Reply};
 use jern_policy::Sources;
 use jern_worktree::Checkpoint;
@@ -20,6 +20,7 @@ use crate::script::Step;
 use crate::shell::{self, Job};
 use crate::spec::Criterion;
 use crate::tools::Tools;
+use crate::variables::{self, Variables};
 
 /// How long the first open goes on trying.
 const SERVE_TIME: Duration = Duration::from_secs(60);
@@ -28,6 +29,8 @@ const SERVE_PAUSE: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy)]
 enum Subject<'a> {
     Tests(&'a str),
+    /// Their result is reported, and changes no outcome.
+    InferredTests(&'a str),
     Criterion(&'a Criterion),
 }
 
@@ -35,20 +38,30 @@ impl Subject<'_> {
     fn name(self) -> String {
         match self {
             Self::Tests(_) => "test_command".to_owned(),
+            Self::InferredTests(_) => "inferred tests".to_owned(),
             Self::Criterion(criterion) => criterion.name.clone(),
         }
     }
 }
 
 impl Attempt {
+    pub(super) fn may_have_checks(&self) -> bool {
+        self.tests(true).is_some() || !self.spec.acceptance.is_empty()
+    }
+
+    fn tests(&self, has_change: bool) -> Option<Subject<'_>> {
+        let may_infer = self.spec.is_trial || has_change && self.spec.verify != Some(false);
+        let inferred = self.environment.test_command.as_deref().filter(|_| may_infer);
+        self.policy.test_command().map(Subject::Tests).or(inferred.map(Subject::InferredTests))
+    }
+
     pub(super) async fn verify(&self, frozen: Option<&Checkpoint>, ending: &mut Ending) {
         let Some(frozen) = frozen.filter(|_| !ending.is_cut_short) else { return };
-        let subjects = self
-            .policy
-            .test_command()
-            .map(Subject::Tests)
-            .into_iter()
-            .chain(self.spec.acceptance.iter().map(Subject::Criterion));
+        let tests = self.tests(!frozen.change.files.is_empty());
+        if let Some(Subject::InferredTests(command)) = tests {
+            self.recorder.trace.record_detail(&Detail::InferredTests { command: command.to_owned() });
+        }
+        let subjects = tests.into_iter().chain(self.spec.acceptance.iter().map(Subject::Criterion));
         let mut checks = Vec::new();
         for (number, subject) in (1..).zip(subjects) {
             let name = subject.name();
@@ -57,7 +70,9 @@ impl Attempt {
             if let Some(signal) = self.signals.received() {
                 return ending.interrupt(signal);
             }
-            why.iter().for_each(|why| ending.fail(format!("verification failed: {name}: {why}")));
+            if let Some(why) = why.as_ref().filter(|_| !matches!(subject, Subject::InferredTests(_))) {
+                ending.fail(format!("verification failed: {name}: {why}"));
+            }
             checks.push(Check { name, passed: why.is_none(), why });
         }
         let status = match checks.iter().all(|check| check.passed) {
@@ -65,7 +80,22 @@ impl Attempt {
             true => VerificationStatus::Passed,
             false => VerificationStatus::Failed,
         };
+        if !checks.is_empty() {
+            self.note_changed_manifests(frozen);
+        }
         self.recorder.record(Event::Verification { status, checks });
+    }
+
+    /// Installing again would open setup's hosts to what the agent wrote.
+    fn note_changed_manifests(&self, frozen: &Checkpoint) {
+        let Ok(setup) = &self.environment.setup else { return };
+        if let Some(file) =
+            frozen.change.files.iter().find(|file| setup.lockfiles.is_match(file.path.as_path()))
+        {
+            let note =
+                format!("the change edits {}, and the checks had the dependencies from before it", file.path);
+            self.recorder.note(Topic::Verification, note);
+        }
     }
 
     async fn check(&self, number: usize, subject: Subject<'_>, frozen: &Checkpoint) -> Result<(), String> {
@@ -77,8 +107,11 @@ impl Attempt {
         let limit = self.spec.limits.verification();
         let check = async {
             tools.services.start_all().await;
+            self.rebuild(&tools, subject, frozen).await?;
             match subject {
-                Subject::Tests(command) => self.run_tests(&tools, command, limit).await,
+                Subject::Tests(command) | Subject::InferredTests(command) => {
+                    self.run_command(&tools, subject, command, &tools.variables).await
+                }
                 Subject::Criterion(criterion) => {
                     let accepted = tokio::time::timeout(limit, self.accept(&tools, &gate, criterion)).await;
                     accepted.unwrap_or_else(|_| Err(timed_out(limit)))
@@ -102,6 +135,9 @@ impl Attempt {
         let (tree, frozen, folder) =
             (self.tree.clone(), frozen.clone(), self.site.scratch.path().join(format!("check-{number}")));
         let pristine = self.pristine.clone();
+        if pristine.is_none() {
+            self.furnish(&home)?;
+        }
         let copy = {
             let home = home.clone();
             move || match pristine {
@@ -124,12 +160,32 @@ impl Attempt {
         Ok(self.equip(plan).await?.0)
     }
 
-    async fn run_tests(&self, tools: &Tools, command: &str, limit: Duration) -> Result<(), String> {
-        let ran =
-            shell::run(&tools.confinement.sandbox, command, &tools.variables, limit, &self.recorder.redactor)
-                .await?;
+    /// Builds what the check loads from the published sources.
+    async fn rebuild(&self, tools: &Tools, subject: Subject<'_>, frozen: &Checkpoint) -> Result<(), String> {
+        let sides =
+            frozen.change.files.iter().flat_map(|file| [&file.path].into_iter().chain(&file.renamed_from));
+        let changed: Vec<_> = sides.map(ToString::to_string).collect();
+        let Some(rebuild) = self.environment.build.for_check(&self.products, &changed) else { return Ok(()) };
+        let mut variables = variables::of(super::setup::QUIET);
+        variables.extend(tools.variables.clone());
+        let command = format!("set -o pipefail\n{}", rebuild.command);
+        self.run_command(tools, subject, &command, &variables)
+            .await
+            .map_err(|why| format!("{}: {why}", rebuild.failure))
+    }
+
+    async fn run_command(
+        &self,
+        tools: &Tools,
+        subject: Subject<'_>,
+        command: &str,
+        variables: &Variables,
+    ) -> Result<(), String> {
+        let limit = self.spec.limits.verification();
+        let ran = shell::run(&tools.confinement.sandbox, command, variables, limit, &self.recorder.redactor)
+            .await?;
         self.recorder.record(Event::CheckStep {
-            check: Subject::Tests(command).name(),
+            check: subject.name(),
             step: None,
             reply: ran.output.clone(),
         });

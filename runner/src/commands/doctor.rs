@@ -55,7 +55,7 @@ impl Finding {
 pub(super) async fn run(json: bool) -> Result<ExitCode, Failure> {
     let scratch = Scratch::create()?;
     let mut view = View::system();
-    variables::basics(&mut view);
+    variables::basics(&mut view).await;
     let browser = chromium::find(None, &mut view);
     let mut findings = match start(&scratch, view).await? {
         Ok(sandbox) => {

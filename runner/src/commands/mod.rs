@@ -4,6 +4,7 @@ mod cache;
 mod demo;
 mod describe;
 mod doctor;
+mod env_check;
 mod environments;
 mod evidence;
 mod inside;
@@ -27,10 +28,11 @@ pub(crate) async fn dispatch(command: Command) -> Result<ExitCode, Failure> {
         Command::Doctor { json } => doctor::run(json).await,
         Command::Policy(PolicyCommand::Show(of)) => policy::show(&of).await,
         Command::Policy(PolicyCommand::Check { of, question }) => policy::check(&of, question).await,
-        Command::Policy(PolicyCommand::Init { repo }) => policy_init::run(&repo),
+        Command::Policy(PolicyCommand::Init { repo }) => policy_init::run(&repo).await,
         Command::Policy(PolicyCommand::Suggest { out }) => policy_suggest::run(&out),
         Command::Env(EnvCommand::List { json }) => environments::list(json).await,
-        Command::Env(EnvCommand::Recommend { repo, json }) => environments::recommend(&repo, json),
+        Command::Env(EnvCommand::Recommend { repo, json }) => environments::recommend(&repo, json).await,
+        Command::Env(EnvCommand::Check(flags)) => env_check::run(*flags).await,
         Command::Cache(CacheCommand::List(of)) => cache::list(&of).await,
         Command::Cache(CacheCommand::Prune { of, older_than }) => cache::prune(&of, older_than).await,
         Command::Evidence(command) => evidence::run(command).await,

@@ -98,6 +98,11 @@ pub(crate) fn complain(message: &str) {
     let _ = std::io::stderr().write_all(format::line(Kind::Error, &lines.join("\n  ")).as_bytes());
 }
 
+/// Prints a warning of a command that runs no attempt.
+pub(crate) fn warn(message: &str) {
+    let _ = std::io::stderr().write_all(format::line(Kind::Warning, &terminal_text(message)).as_bytes());
+}
+
 /// Prints a command's result. A reader that has left, as `head` does, is no error.
 pub(crate) fn print(text: &str) {
     let _ = std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush());

@@ -1,105 +1,84 @@
-//! The catalog of environments, which is data, and the choice among them.
-
-use std::collections::BTreeMap;
-use std::path::Path;
+//! The named environments, and the languages that each is for.
 
 use jern_policy::json;
-use serde::{Deserialize, Serialize};
 
-use super::registries::Registry;
-use crate::failure::Failure;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Catalog {
-    pub(crate) default: String,
-    pub(super) tools: BTreeMap<String, Tool>,
-    toolchains: BTreeMap<String, Toolchain>,
-    pub(crate) environments: BTreeMap<String, Entry>,
+/// An environment that a spec can name. Each has an image in `deploy/images`.
+pub(crate) struct Named {
+    pub(crate) name: &'static str,
+    pub(crate) about: &'static str,
+    pub(crate) languages: &'static [Language],
 }
 
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Tool {
-    pub(super) version: Vec<String>,
-    /// Prints the real program, where `PATH` may have only a shim.
-    pub(super) locate: Option<Vec<String>>,
+/// The one for a repository with several languages, or none.
+pub(crate) const DEFAULT: Named = Named {
+    name: "python-node-native",
+    about: "Python, Node.js and native build prerequisites",
+    languages: &[Language::Python, Language::Node],
+};
+
+pub(crate) const ALL: [Named; 7] = [
+    Named { name: "dotnet", about: ".NET 10 SDK and NuGet", languages: &[Language::Dotnet] },
+    Named { name: "go", about: "The Go toolchain", languages: &[Language::Go] },
+    Named { name: "java", about: "Temurin JDK 21, Maven 3.9 and Gradle 9.7", languages: &[Language::Java] },
+    Named {
+        name: "node",
+        about: "Node.js, npm and native build prerequisites",
+        languages: &[Language::Node],
+    },
+    Named {
+        name: "python",
+        about: "Python, pip, venv and native build prerequisites",
+        languages: &[Language::Python],
+    },
+    DEFAULT,
+    Named { name: "rust", about: "The Rust toolchain", languages: &[Language::Rust] },
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Language {
+    Python,
+    Node,
+    Rust,
+    Go,
+    Java,
+    Dotnet,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(crate) struct Toolchain {
-    pub(crate) tools: Vec<String>,
-    /// The package manager that knows its own hosts on this machine.
-    pub(crate) registry: Option<Registry>,
-    pub(crate) hosts: Vec<String>,
-    pub(crate) lockfiles: Vec<String>,
-    /// The first whose file is at the root is run.
-    pub(crate) steps: Vec<Step>,
-    /// Run after that step.
-    pub(super) then: Option<String>,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Step {
-    /// Names, or `*.extension`.
-    pub(crate) when: Vec<String>,
-    pub(super) needs: Vec<String>,
-    pub(super) run: String,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Entry {
-    pub(crate) about: String,
-    toolchains: Vec<String>,
-}
-
-impl Catalog {
-    pub(crate) fn load() -> Result<Self, Failure> {
-        Ok(json::read("the catalog", include_bytes!("catalog.json"))?)
-    }
-
-    pub(crate) fn toolchains_of(&self, name: &str) -> Result<Vec<&Toolchain>, String> {
-        let entry = self.environments.get(name).ok_or_else(|| {
-            let names: Vec<_> = self.environments.keys().map(String::as_str).collect();
-            let meant = json::closest(name, names.clone()).map(|meant| format!("did you mean {meant:?}?"));
-            format!(
-                "environment.name: there is none called {name:?}; {}",
-                meant.unwrap_or_else(|| format!("the choices are {}", names.join(", ")))
-            )
-        })?;
-        Ok(entry.toolchains.iter().filter_map(|name| self.toolchains.get(name)).collect())
-    }
-
-    /// The environment for a repository's root, and why.
-    pub(crate) fn recommend(&self, root: &Path) -> (String, String) {
-        let found: Vec<_> = self
-            .toolchains
-            .iter()
-            .filter_map(|(name, toolchain)| Some((name, toolchain.step_for(root)?.1)))
-            .collect();
-        let markers = found.iter().map(|(_, marker)| marker.as_str()).collect::<Vec<_>>().join(", ");
-        match &found[..] {
-            [] => (self.default.clone(), "nothing at the root names a toolchain".to_owned()),
-            [(name, _)] => ((*name).clone(), format!("the root has {markers}")),
-            _ => (self.default.clone(), format!("the root has several toolchains: {markers}")),
+impl Language {
+    /// The programs whose versions make up an environment's revision.
+    fn tools(self) -> &'static [&'static str] {
+        match self {
+            Self::Python => &["python3", "cc", "make"],
+            Self::Node => &["node", "npm", "python3", "cc", "make"],
+            Self::Rust => &["cargo", "rustc", "cc"],
+            Self::Go => &["go"],
+            Self::Java => &["java", "mvn", "gradle"],
+            Self::Dotnet => &["dotnet"],
         }
     }
 }
 
-impl Toolchain {
-    /// The step that applies at `root`, and the file that says so.
-    pub(super) fn step_for(&self, root: &Path) -> Option<(&Step, String)> {
-        let find = |marker: &String| match marker.strip_prefix('*') {
-            None => root.join(marker).is_file().then(|| marker.clone()),
-            Some(ending) => std::fs::read_dir(root)
-                .ok()?
-                .filter_map(|entry| entry.ok()?.file_name().into_string().ok())
-                .filter(|name| name.ends_with(ending))
-                .min(),
-        };
-        self.steps.iter().find_map(|step| Some((step, step.when.iter().find_map(find)?)))
+impl Named {
+    pub(super) fn called(name: &str) -> Result<&'static Self, String> {
+        ALL.iter().find(|named| named.name == name).ok_or_else(|| {
+            let names: Vec<_> = ALL.iter().map(|named| named.name).collect();
+            let hint = match json::closest(name, names.clone()) {
+                Some(meant) => format!("did you mean {meant:?}?"),
+                None => format!("the choices are {}", names.join(", ")),
+            };
+            format!("environment.name: there is none called {name:?}; {hint}")
+        })
+    }
+
+    /// The environment of the one language that these are, or else the default.
+    pub(super) fn suiting(languages: impl IntoIterator<Item = Language>) -> &'static Self {
+        let mut languages: Vec<_> = languages.into_iter().collect();
+        languages.dedup();
+        ALL.iter().find(|named| languages.len() == 1 && named.languages == languages).unwrap_or(&DEFAULT)
+    }
+
+    pub(crate) fn tools(&self) -> impl Iterator<Item = &'static str> {
+        self.languages.iter().flat_map(|language| language.tools()).copied()
     }
 }

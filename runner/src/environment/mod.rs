@@ -1,152 +1,219 @@
-//! An attempt's environment: its tools, its revision, and what its setup is to run and reach.
+//! An attempt's environment: the repository's projects, their tools, and how they are set up, built and tested.
+//!
+//! `survey` finds the projects, and each file of `managers` gives a `Recipe` for one. `toolchains` chooses the
+//! versions. `script` joins the recipes' steps into commands, and [`Environment::choose`] lays the spec over them.
 
-mod catalog;
-mod inquiry;
+mod build;
+pub(crate) mod catalog;
+mod files;
+mod inspection;
+mod managers;
+mod node;
+pub(crate) mod products;
+mod python;
+mod recipe;
 mod registries;
+pub(crate) mod released;
+mod script;
+mod setup;
+mod survey;
+mod toolchains;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-pub(crate) use self::catalog::Catalog;
-use self::catalog::Toolchain;
-pub(crate) use self::inquiry::Answer;
-use self::inquiry::Inquiry;
-use crate::operator::{ask, is_program};
+pub(crate) use self::build::Build;
+use self::catalog::{Language, Named};
+pub(crate) use self::inspection::Inspection;
+pub(crate) use self::registries::Answer;
+pub(crate) use self::script::{HELPERS, WARNINGS};
+pub(crate) use self::setup::Setup;
+pub(crate) use self::toolchains::{Getting, Toolchains, Versions};
 use crate::spec;
+use crate::variables::Variables;
+
+/// Part of every revision. It stays for as long as a pinned spec may be given what the managers do now;
+/// the cache's key holds their very commands.
+const DEFINITION: u32 = 2;
 
 pub(crate) struct Environment {
-    pub(crate) name: String,
+    pub(crate) name: &'static str,
     /// Absent where no setup runs and the spec asks for no environment, since it costs a run of each tool.
     pub(crate) revision: Option<String>,
     /// Or why there is none.
     pub(crate) setup: Result<Setup, &'static str>,
-}
-
-pub(crate) struct Setup {
-    pub(crate) command: String,
-    pub(crate) inquiry: Inquiry,
-    pub(crate) lockfiles: Vec<String>,
-    /// The declared tools by real path, each with its name.
-    pub(crate) tools: Vec<(String, PathBuf)>,
+    pub(crate) build: Build,
+    /// The tests, for a policy that names none.
+    pub(crate) test_command: Option<String>,
+    pub(crate) toolchains: Toolchains,
+    /// For every command after setup.
+    pub(crate) variables: Variables,
+    /// Folders of the work tree in which setup may put programs.
+    pub(crate) program_folders: Vec<String>,
+    /// `.gitignore` lines for what a test run leaves behind.
+    pub(crate) leftovers: String,
+    /// What will not be as the repository asks.
+    pub(crate) notes: Vec<String>,
 }
 
 impl Environment {
     /// The error is the operator's to mend.
-    pub(crate) async fn choose(
-        catalog: &Catalog,
-        spec: &spec::Environment,
-        root: &Path,
-    ) -> Result<Self, String> {
-        let name = spec.name.clone().unwrap_or_else(|| catalog.recommend(root).0);
-        let toolchains = catalog.toolchains_of(&name)?;
-        let steps: Vec<_> = toolchains
-            .iter()
-            .filter_map(|toolchain| Some((*toolchain, toolchain.step_for(root)?.0)))
-            .collect();
-        let commands =
-            steps.iter().flat_map(|(toolchain, step)| [Some(&step.run), toolchain.then.as_ref()]).flatten();
-        let command = spec.setup.clone().unwrap_or_else(|| {
-            commands.map(|command| format!("({command})")).collect::<Vec<_>>().join(" && ")
-        });
-        let mut environment = Self {
-            name,
-            revision: None,
-            setup: Err(if spec.setup.is_some() {
-                "it was switched off"
-            } else {
-                "there is nothing to install"
-            }),
+    pub(crate) async fn choose(spec: &spec::Environment, root: &Path) -> Result<Self, String> {
+        let named = spec.name.as_deref().map(Named::called).transpose()?;
+        let getting = match spec.setup.as_deref() {
+            None => Getting::All,
+            Some(command) if !command.is_empty() && spec.setup_hosts.is_none() => Getting::Pinned,
+            Some(_) => Getting::Nothing,
         };
-        if command.is_empty() && spec.name.is_none() && spec.revision.is_none() && spec.image.is_none() {
-            return Ok(environment);
+        let mut inspection = Inspection::of(root, named.map(|named| named.languages), getting).await?;
+        let (as_released, named) = match named {
+            Some(named) => (named, named),
+            None => (released::recommendation(root)?, inspection.recommendation().0),
+        };
+        let is_switched_off = spec.setup.as_deref() == Some("");
+        let has_work = match spec.setup {
+            None => !script::install(&inspection).is_empty(),
+            Some(_) => !is_switched_off,
+        };
+        let is_asked_for = spec.name.is_some() || spec.revision.is_some() || spec.image.is_some();
+
+        let mut versions = Versions::default();
+        let mut current = None;
+        if has_work || is_asked_for {
+            versions = Versions::of(named.tools().chain(as_released.tools()).chain(inspection.needs())).await;
+            current = Some(revision(named, &versions, spec));
+        }
+        if let Some((pinned, current)) =
+            spec.revision.as_ref().zip(current.as_ref()).filter(|(pinned, current)| pinned != current)
+        {
+            if *pinned != released::revision(as_released, &versions, spec)? {
+                return Err(format!(
+                    "environment.revision is {pinned}, and on this machine {} has revision {current}",
+                    named.name
+                ));
+            }
+            return Self::as_released(as_released, spec, root, &versions, inspection).await;
         }
 
-        let ((versions, revision), tools) =
-            tokio::join!(revision(catalog, &toolchains, spec), locate(catalog, &toolchains));
-        let name = &environment.name;
-        if let Some(pinned) = spec.revision.as_ref().filter(|pinned| **pinned != revision) {
-            return Err(format!(
-                "environment.revision is {pinned}, and on this machine {name} has revision {revision}"
-            ));
-        }
-        environment.revision = Some(revision);
-        if command.is_empty() {
-            return Ok(environment);
-        }
-        let is_default = spec.setup.is_none();
-        let is_needed = |tool: &String| match is_default {
-            true => steps.iter().any(|(_, step)| step.needs.contains(tool)),
-            false => {
-                command.split(['&', ';', '|', '\n']).any(|part| part.split_whitespace().next() == Some(tool))
+        let (setup, build) = match spec.setup.as_deref() {
+            None => {
+                let setup = Setup::of_projects(named, spec, &mut inspection, &versions).await?;
+                (setup, Build::of_projects(&inspection))
+            }
+            Some("") => (None, Build::Nothing),
+            Some(command) => {
+                let setup = Setup::own([named, as_released], spec, command, &inspection, &versions).await?;
+                (Some(setup), Build::within_setup(&inspection, command))
             }
         };
-        if let Some((tool, _)) = versions.iter().find(|(tool, version)| version.is_none() && is_needed(tool))
-        {
-            return Err(format!(
-                "the setup of the {name} environment needs `{tool}`, which is not on PATH or does not run; install it, or pass --no-setup"
-            ));
+        Ok(Self::assemble(named, current, spec, setup, build, inspection))
+    }
+
+    /// The environment of a spec that pins the first released revision.
+    async fn as_released(
+        named: &'static Named,
+        spec: &spec::Environment,
+        root: &Path,
+        versions: &Versions,
+        mut inspection: Inspection,
+    ) -> Result<Self, String> {
+        let setup = Setup::as_released(named, spec, root, versions).await?;
+        // Its cache entries were made with the machine's default tools.
+        inspection.toolchains = Toolchains::default();
+        inspection.notes.push(
+            "environment.revision pins an earlier setup, which honours no version file and does not install or build the \
+             project itself, so a test may load another copy of it"
+                .to_owned(),
+        );
+        let build =
+            spec.own_setup().map_or(Build::Nothing, |command| Build::within_setup(&inspection, command));
+        let environment = Self::assemble(named, spec.revision.clone(), spec, setup, build, inspection);
+        Ok(Self { variables: Variables::new(), ..environment })
+    }
+
+    fn assemble(
+        named: &Named,
+        revision: Option<String>,
+        spec: &spec::Environment,
+        setup: Option<Setup>,
+        build: Build,
+        inspection: Inspection,
+    ) -> Self {
+        let main = || inspection.projects.iter().filter(|project| project.is_first);
+        let of_node = main().filter(|project| project.language() == Language::Node && project.path != ".");
+        let why_none =
+            if spec.setup.is_some() { "it was switched off" } else { "there is nothing to install" };
+        Self {
+            name: named.name,
+            revision,
+            setup: setup.ok_or(why_none),
+            build: spec.build.as_deref().map_or(build, Build::stated),
+            test_command: inspection.test_command(),
+            variables: main()
+                .filter(|_| spec.setup.is_none())
+                .flat_map(|project| project.recipe.variables.clone())
+                .collect(),
+            program_folders: of_node.map(|project| format!("{}/node_modules/.bin", project.path)).collect(),
+            leftovers: leftovers(&inspection),
+            toolchains: inspection.toolchains,
+            notes: inspection.notes,
         }
-        let used = if is_default {
-            steps.iter().map(|(toolchain, _)| *toolchain).collect()
-        } else {
-            toolchains.clone()
-        };
-        let lockfiles = toolchains
-            .iter()
-            .flat_map(|toolchain| &toolchain.lockfiles)
-            .chain(&spec.lockfiles)
-            .cloned()
-            .collect();
-        environment.setup = Ok(Setup { command, inquiry: Inquiry::new(&used, spec)?, lockfiles, tools });
-        Ok(environment)
     }
 }
 
-/// Each declared tool's version, and a revision that moves with those and with all that defines the environment.
-pub(crate) async fn revision(
-    catalog: &Catalog,
-    toolchains: &[&Toolchain],
-    spec: &spec::Environment,
-) -> (BTreeMap<String, Option<String>>, String) {
-    let mut probes = tokio::task::JoinSet::new();
-    for (name, tool) in tools_of(toolchains)
-        .into_iter()
-        .filter_map(|name| Some((name.clone(), catalog.tools.get(name)?.clone())))
-    {
-        // The first line with a digit: later ones describe the machine, which is no part of the tool.
-        probes.spawn(async move {
-            (
-                name,
-                ask(&tool.version).await.and_then(|text| {
-                    text.lines().find(|line| line.contains(char::is_numeric)).map(str::to_owned)
-                }),
-            )
-        });
-    }
-    let versions: BTreeMap<_, _> = probes.join_all().await.into_iter().collect();
-    let own_setup = spec.setup.as_ref().filter(|command| !command.is_empty());
-    let definition = json!([toolchains, versions, spec.image, own_setup, spec.setup_hosts, spec.lockfiles]);
-    (versions, jern_evidence::sha256(definition.to_string())[..16].to_owned())
+/// It moves with the declared tools' versions, and with all that the spec changes.
+pub(crate) fn revision(named: &Named, versions: &Versions, spec: &spec::Environment) -> String {
+    let versions = versions.only(named.tools());
+    short_digest(&json!([
+        DEFINITION,
+        named.name,
+        versions,
+        spec.image,
+        spec.own_setup(),
+        spec.build,
+        spec.setup_hosts,
+        spec.lockfiles
+    ]))
 }
 
-fn tools_of<'a>(toolchains: &[&'a Toolchain]) -> BTreeSet<&'a String> {
-    toolchains.iter().flat_map(|toolchain| &toolchain.tools).collect()
-}
-
-/// Every copy of each tool on `PATH`, since a command may name any of them. The one that runs comes first.
-async fn locate(catalog: &Catalog, toolchains: &[&Toolchain]) -> Vec<(String, PathBuf)> {
-    let (folders, mut found) = (std::env::var_os("PATH").unwrap_or_default(), Vec::new());
-    for name in tools_of(toolchains) {
-        let mut paths: Vec<_> = std::env::split_paths(&folders)
-            .map(|folder| folder.join(name))
-            .filter(|path| is_program(path))
-            .collect();
-        if let Some(argv) = catalog.tools.get(name).and_then(|tool| tool.locate.as_ref()) {
-            paths.splice(..0, ask(argv).await.map(PathBuf::from));
+fn leftovers(inspection: &Inspection) -> String {
+    let mut lines: Vec<_> = python::LEFTOVERS.map(str::to_owned).into();
+    for project in &inspection.projects {
+        let folder: String = project.path.chars().flat_map(|letter| ['\\', letter]).collect();
+        let folder =
+            if project.path == "." { String::new() } else { format!("/{}", folder.replace("\\/", "/")) };
+        for line in &project.recipe.leftovers {
+            lines.push(if line.starts_with('/') {
+                format!("{folder}{line}")
+            } else {
+                format!("{folder}/**/{line}")
+            });
         }
-        found.extend(paths.iter().filter_map(|path| Some((name.clone(), path.canonicalize().ok()?))));
     }
-    found
+    lines.join("\n")
+}
+
+fn short_digest(parts: &Value) -> String {
+    jern_evidence::sha256(parts.to_string())[..16].to_owned()
+}
+
+/// A name for a folder, made from any text. It needs no quoting, and two texts never share one.
+fn slug(text: &str) -> String {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';
+    match text {
+        "." => "_root".to_owned(),
+        _ if text.chars().all(is_plain) => text.to_owned(),
+        _ => {
+            let readable: String =
+                text.chars().take(40).map(|letter| if is_plain(letter) { letter } else { '_' }).collect();
+            format!("{readable}_{}", &jern_evidence::sha256(text)[..6])
+        }
+    }
+}
+
+/// A regular expression of the runner's own.
+#[expect(clippy::expect_used, reason = "each is a literal, and the tests use them all")]
+fn pattern(text: &'static str) -> regex::Regex {
+    regex::Regex::new(text).expect("a literal pattern is valid")
 }

@@ -20,6 +20,7 @@ impl Spec {
         set(&mut spec.machine, &flags.machine);
         set(&mut spec.limits.time_s, &flags.time_limit);
         set(&mut spec.environment.setup, &flags.no_setup.then(String::new));
+        set(&mut spec.verify, &flags.no_verify.then_some(false));
         let command = Some(flags.command.clone()).filter(|command| !command.is_empty());
         if command.is_some() || flags.script.is_some() || flags.agent.is_some() {
             spec.agent = Agent { command, script: flags.script.clone(), preset: flags.agent, ..spec.agent };

@@ -61,11 +61,16 @@ sections! {
         /// The scheduler's sidecars, by declared name.
         pub(crate) services: BTreeMap<String, Sidecar>,
         pub(crate) acceptance: Vec<Criterion>,
+        /// With false, verification runs no inferred test command. The default is true.
+        pub(crate) verify: Option<bool>,
         pub(crate) publish: Option<Publish>,
         pub(crate) evidence: crate::upload::Destination,
         /// The spec's own file, which the sandbox must not see.
         #[serde(skip)]
         pub(crate) file: Option<PathBuf>,
+        /// For `env check`: the inferred tests run although nothing changed.
+        #[serde(skip)]
+        pub(crate) is_trial: bool,
     }
 
     pub(crate) struct Agent {
@@ -102,6 +107,9 @@ sections! {
         pub(crate) image: Option<String>,
         /// A shell command, in place of the environment's own. An empty one means that there is no setup.
         pub(crate) setup: Option<String>,
+        /// A shell command that builds what the tests load from the project's sources, in place of the package
+        /// managers' own. It runs after setup and before each check, and is never cached.
+        pub(crate) build: Option<String>,
         /// In place of the hosts that the package managers name.
         pub(crate) setup_hosts: Option<Vec<String>>,
         /// More globs for the files that the cache key is made from.
@@ -168,6 +176,11 @@ impl Agent {
 }
 
 impl Environment {
+    /// The operator's setup command, unless that switches setup off.
+    pub(crate) fn own_setup(&self) -> Option<&str> {
+        self.setup.as_deref().filter(|command| !command.is_empty())
+    }
+
     pub(crate) fn setup_timeout(&self) -> Duration {
         Duration::from_secs(or(self.setup_timeout_s, 600))
     }

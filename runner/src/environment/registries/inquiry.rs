@@ -1,16 +1,17 @@
 //! What setup may reach, and what it needs in order to. Finding that out runs the package managers.
 
+use std::collections::BTreeSet;
+
 use jern_policy::HostPattern;
 
-use super::catalog::Toolchain;
-use super::registries::Registry;
+use super::Registry;
 use crate::spec;
 use crate::variables::Variables;
 
 /// What is known before anyone is asked.
 pub(crate) struct Inquiry {
     listed: Vec<HostPattern>,
-    registries: Vec<Registry>,
+    registries: BTreeSet<Registry>,
     /// Whether the registries' hosts are wanted beside those that are listed.
     takes_their_hosts: bool,
     /// The operator's own command may need no registry at all.
@@ -26,21 +27,25 @@ pub(crate) struct Answer {
 }
 
 impl Inquiry {
-    pub(super) fn new(toolchains: &[&Toolchain], spec: &spec::Environment) -> Result<Self, String> {
-        let defaults = || toolchains.iter().flat_map(|toolchain| toolchain.hosts.clone()).collect();
-        let listed = spec.setup_hosts.clone().unwrap_or_else(defaults).into_iter().map(HostPattern::try_from);
+    /// `hosts` are needed beside the registries' own. The spec's `setup_hosts` replace them all.
+    pub(in crate::environment) fn new(
+        registries: BTreeSet<Registry>,
+        hosts: Vec<String>,
+        spec: &spec::Environment,
+    ) -> Result<Self, String> {
+        let listed = spec.setup_hosts.clone().unwrap_or(hosts).into_iter().map(HostPattern::try_from);
         Ok(Self {
             listed: listed
                 .collect::<Result<_, _>>()
                 .map_err(|fault| format!("environment.setup_hosts: {fault}"))?,
-            registries: toolchains.iter().filter_map(|toolchain| toolchain.registry).collect(),
+            registries,
             takes_their_hosts: spec.setup_hosts.is_none(),
             needs_an_answer: spec.setup.is_none(),
         })
     }
 
     pub(crate) fn may_give_files(&self) -> bool {
-        self.registries.iter().any(|registry| matches!(registry, Registry::Cargo))
+        self.registries.iter().any(|registry| registry.may_give_files())
     }
 
     /// The error is the operator's to mend.
@@ -67,7 +72,7 @@ impl Inquiry {
                 }
             }
             let access = access.unwrap_or_default();
-            answer.variables.extend(access.variables.into_iter().filter(|(_, value)| !value.is_empty()));
+            answer.variables.extend(access.variables);
             answer.files.extend(access.files);
         }
         Ok(answer)

@@ -1,0 +1,111 @@
+//! What is built from the project's own sources. None of it is cached, and each check builds it afresh.
+
+use super::catalog::Language;
+use super::inspection::Inspection;
+use super::products::{self, Products};
+use super::recipe::{Recipe, quote_all};
+use super::script;
+
+/// With these, pip builds from what setup stocked, and asks no index.
+const OFFLINE_PIP: &str = "export PIP_NO_INDEX=1 PIP_FIND_LINKS=~/.local/share/jern-runner/wheels";
+
+#[derive(Default)]
+pub(crate) enum Build {
+    #[default]
+    Nothing,
+    /// The package managers' steps, or the spec's `environment.build`.
+    Known {
+        /// For a tree in which nothing is built yet.
+        fresh: String,
+        /// For one in which that has run, and whose sources may have changed since. It may be empty.
+        again: String,
+    },
+    /// The operator's own setup command, which may or may not build anything.
+    WithinSetup {
+        setup: String,
+        /// How the managers would build the JavaScript packages. It may be empty.
+        scripts: String,
+    },
+}
+
+/// A command that brings what is built up to date.
+pub(crate) struct Rebuild {
+    pub(crate) command: String,
+    /// What it means for a check if the command fails.
+    pub(crate) failure: &'static str,
+}
+
+impl Build {
+    pub(super) fn of_projects(inspection: &Inspection) -> Self {
+        let all_steps = |recipe: &Recipe| [&recipe.link[..], &recipe.compile].concat();
+        let fresh = script::build(inspection, &inspection.projects, all_steps);
+        let again = script::build(inspection, &inspection.projects, |recipe| recipe.compile.clone());
+        if fresh.is_empty() { Self::Nothing } else { Self::Known { fresh, again } }
+    }
+
+    pub(super) fn within_setup(inspection: &Inspection, setup: &str) -> Self {
+        let of_node = inspection.projects.iter().filter(|project| project.language() == Language::Node);
+        let scripts = script::build(inspection, of_node, |recipe| recipe.compile.clone());
+        Self::WithinSetup { setup: setup.to_owned(), scripts }
+    }
+
+    pub(super) fn stated(command: &str) -> Self {
+        if command.is_empty() {
+            Self::Nothing
+        } else {
+            Self::Known { fresh: command.to_owned(), again: command.to_owned() }
+        }
+    }
+
+    /// What runs once the dependencies are there, before the agent starts.
+    pub(crate) fn first(&self) -> Option<&str> {
+        match self {
+            Self::Known { fresh, .. } => Some(fresh),
+            Self::Nothing | Self::WithinSetup { .. } => None,
+        }
+    }
+
+    /// What the agent's `run_tests` runs before the tests.
+    pub(crate) fn again(&self) -> Option<&str> {
+        match self {
+            Self::Known { again, .. } if !again.is_empty() => Some(again),
+            _ => None,
+        }
+    }
+
+    /// What a check runs first, in a tree as the install left it, with the `changed` files on top.
+    pub(crate) fn for_check(&self, products: &Products, changed: &[String]) -> Option<Rebuild> {
+        let rebuild = |command, failure| Some(Rebuild { command, failure });
+        let touches = |is_source: fn(&str) -> bool| changed.iter().any(|path| is_source(path));
+        match self {
+            Self::Nothing => None,
+            Self::Known { fresh, .. } => rebuild(fresh.clone(), "the project could not be built"),
+            Self::WithinSetup { setup, .. }
+                if !products.native.is_empty() && touches(products::is_native_source) =>
+            {
+                // Some builds go on without a module that does not compile, and the old one would be loaded.
+                let modules =
+                    products.native.iter().filter(|name| name.ends_with(".so") || name.ends_with(".node"));
+                rebuild(
+                    format!("rm -f -- {}\n{OFFLINE_PIP}\n{setup}", quote_all(modules)),
+                    "native code was not built again (environment.build can say how), since setup failed on the change",
+                )
+            }
+            Self::WithinSetup { setup, .. } if products.has_python_copy && !changed.is_empty() => rebuild(
+                format!("{OFFLINE_PIP}\n{setup}"),
+                "setup's copy of the project was not built again (environment.build can say how), since setup failed on the change",
+            ),
+            Self::WithinSetup { scripts, .. }
+                if !products.scripts.is_empty()
+                    && !scripts.is_empty()
+                    && touches(products::is_script_source) =>
+            {
+                rebuild(
+                    scripts.clone(),
+                    "what setup compiled was not built again (environment.build can say how)",
+                )
+            }
+            Self::WithinSetup { .. } => None,
+        }
+    }
+}

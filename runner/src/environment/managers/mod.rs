@@ -1,0 +1,67 @@
+//! The package managers. Each is one file here, and one line of [`ALL`].
+
+mod bun;
+mod cargo;
+mod dotnet;
+mod go;
+mod gradle;
+mod maven;
+mod npm;
+mod pdm;
+mod pip;
+mod pnpm;
+mod poetry;
+mod uv;
+mod yarn;
+
+use super::catalog::Language;
+use super::files::Folder;
+use super::recipe::{Place, Recipe};
+use super::registries::Registry;
+
+/// A folder goes to the first of each language that knows it.
+pub(super) const ALL: [&dyn Manager; 13] = [
+    &uv::Uv,
+    &poetry::Poetry,
+    &pdm::Pdm,
+    PIP,
+    &pnpm::Pnpm,
+    &bun::Bun,
+    &yarn::Yarn,
+    &npm::Npm,
+    &cargo::Cargo,
+    &go::Go,
+    &maven::Maven,
+    &gradle::Gradle,
+    &dotnet::Dotnet,
+];
+
+/// It also serves Python code that has no manifest.
+pub(super) const PIP: &dyn Manager = &pip::Pip;
+
+pub(super) trait Manager: Sync {
+    fn name(&self) -> &'static str;
+
+    /// What is the same for all its projects.
+    fn family(&self) -> &'static Family;
+
+    /// The file that makes this folder one of its projects, if there is one.
+    fn marker(&self, folder: &Folder) -> Option<String>;
+
+    /// The error names the file that cannot be read.
+    fn recipe(&self, place: &Place) -> Result<Recipe, String>;
+
+    /// The commands that `policy init` allows.
+    fn commands(&self) -> &'static [&'static str];
+}
+
+/// What managers that read the same manifests have in common.
+pub(super) struct Family {
+    pub(super) language: Language,
+    /// Who knows where this machine gets its packages.
+    pub(super) registry: Registry,
+    /// Globs for the files that decide what is installed. The cache's key is made from them.
+    pub(super) lockfiles: &'static [&'static str],
+    /// Whether the project in the first folder installs and tests the one in the second, as a workspace does.
+    pub(super) covers: fn(&Folder, &Folder) -> bool,
+}

@@ -1,0 +1,49 @@
+//! npm, for a package that names no other manager.
+
+use super::{Family, Manager};
+use crate::environment::files::Folder;
+use crate::environment::node::{self, Dialect};
+use crate::environment::recipe::{Place, Recipe, frozen, or_fail};
+
+pub(super) struct Npm;
+
+pub(super) const LOCKFILES: [&str; 2] = ["npm-shrinkwrap.json", "package-lock.json"];
+
+impl Manager for Npm {
+    fn name(&self) -> &'static str {
+        "npm"
+    }
+
+    fn family(&self) -> &'static Family {
+        &node::FAMILY
+    }
+
+    fn marker(&self, folder: &Folder) -> Option<String> {
+        folder.first_of(&["package.json"])
+    }
+
+    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, String> {
+        let install = match folder.first_of(&LOCKFILES) {
+            Some(lockfile) => {
+                folder.data(&lockfile)?;
+                frozen("npm ci", folder, &lockfile, "npm install")
+            }
+            None => {
+                let why = format!("cannot install what {} lists", folder.shown("package.json"));
+                or_fail("npm install --no-package-lock", &why)
+            }
+        };
+        let dialect = Dialect {
+            program: "npm",
+            install: vec![install],
+            implied: None,
+            runs_hooks: true,
+            test_members: Some("npm test --workspaces --if-present"),
+        };
+        node::recipe(folder, dialect)
+    }
+
+    fn commands(&self) -> &'static [&'static str] {
+        &["npm test", "npm run", "node"]
+    }
+}

@@ -1,0 +1,49 @@
+//! PDM.
+
+use super::{Family, Manager};
+use crate::environment::files::{Folder, strings};
+use crate::environment::python::{self, Manifest};
+use crate::environment::recipe::{Place, Recipe, frozen, quote};
+use crate::environment::toolchains::Want;
+use crate::variables;
+
+pub(super) struct Pdm;
+
+impl Manager for Pdm {
+    fn name(&self) -> &'static str {
+        "pdm"
+    }
+
+    fn family(&self) -> &'static Family {
+        &python::FAMILY
+    }
+
+    fn marker(&self, folder: &Folder) -> Option<String> {
+        folder.first_of(&["pdm.lock"]).filter(|_| folder.has("pyproject.toml"))
+    }
+
+    fn recipe(&self, place: &Place) -> Result<Recipe, String> {
+        let folder = &place.folder;
+        let manifest = Manifest::read(folder)?;
+        let lock = folder.data("pdm.lock")?;
+        // PDM installs every development group unasked, and refuses an extra that was not locked.
+        let mut sync = "pdm sync --no-self".to_owned();
+        for extra in manifest.extras() {
+            if strings(&lock["metadata"]["groups"]).any(|locked| locked == extra) {
+                sync += &format!(" --group {}", quote(&extra));
+            }
+        }
+        let steps = vec![
+            "export PDM_CACHE_DIR=/tmp/pdm PDM_LOG_DIR=/tmp/pdm".to_owned(),
+            frozen(&format!("pdm lock --check && {sync}"), folder, "pdm.lock", "pdm lock"),
+        ];
+        let mut recipe = python::recipe(place, &manifest, steps)?;
+        recipe.wants.push(Want::manager("pdm", None, &folder.shown("pdm.lock")));
+        recipe.variables.extend(variables::of([("PDM_CHECK_UPDATE", "false")]));
+        Ok(recipe)
+    }
+
+    fn commands(&self) -> &'static [&'static str] {
+        &["python3", "python", "pytest", "pdm run"]
+    }
+}

@@ -1,0 +1,170 @@
+//! What Node.js's package managers share: workspaces, the project's own scripts, and its tests.
+
+mod package;
+mod workspace;
+
+use self::package::Package;
+use self::workspace::Workspace;
+use super::catalog::Language;
+use super::files::Folder;
+use super::managers::Family;
+use super::recipe::{Recipe, quote_all, within};
+use super::registries::Registry;
+use super::toolchains::Want;
+
+pub(super) const FAMILY: Family = Family {
+    language: Language::Node,
+    registry: Registry::Npm,
+    lockfiles: &[
+        "**/{package.json,package-lock.json,npm-shrinkwrap.json,.npmrc}",
+        "**/{yarn.lock,.yarnrc,.yarnrc.yml}",
+        "**/.yarn/{patches,plugins,releases}/**",
+        "**/{pnpm-lock.yaml,pnpm-workspace.yaml,.pnpmfile.*}",
+        "**/{bun.lock,bun.lockb,bunfig.toml}",
+        "**/*.{patch,tgz}",
+    ],
+    covers: workspace::covers,
+};
+
+/// What differs between the managers.
+pub(super) struct Dialect {
+    pub(super) program: &'static str,
+    /// Installs the dependencies, and runs their install scripts.
+    pub(super) install: Vec<String>,
+    /// The version to get where the project pins none, with the file that implies it.
+    pub(super) implied: Option<(String, &'static str)>,
+    /// Whether running a script also runs those named `pre` and `post` before its name.
+    pub(super) runs_hooks: bool,
+    /// Runs the `test` script of each member of a workspace that has one.
+    pub(super) test_members: Option<&'static str>,
+}
+
+/// The file that makes this folder a project of `program`'s: the manifest if that names a manager, else a lockfile.
+pub(super) fn marker(folder: &Folder, program: &str, lockfiles: &[&str]) -> Option<String> {
+    let manifest = folder.first_of(&["package.json"])?;
+    let lockfile = folder.first_of(lockfiles);
+    match Package::read(folder).ok().and_then(|package| package.manager()) {
+        Some((named, _)) => (named == program).then(|| lockfile.unwrap_or(manifest)),
+        None => lockfile,
+    }
+}
+
+/// The version of its manager that the project pins.
+pub(super) fn pinned_version(folder: &Folder) -> Option<String> {
+    Package::read(folder).ok()?.manager()?.1
+}
+
+pub(super) fn recipe(folder: &Folder, dialect: Dialect) -> Result<Recipe, String> {
+    let workspace = Workspace::read(folder)?;
+    let mut recipe =
+        Recipe { needs: vec!["node", "npm"], wants: wants(&workspace.root, &dialect), ..Recipe::default() };
+    recipe.leftovers =
+        vec!["node_modules/", ".nyc_output/", ".eslintcache", "*.tsbuildinfo", "/.yarn/install-state.gz"];
+    if folder.child("coverage").files().next().is_none() {
+        recipe.leftovers.push("/coverage/");
+    }
+
+    recipe.install.push("use_node_headers".to_owned());
+    let scripted = workspace.packages().filter(|package| package.has_install_scripts());
+    let manifests: Vec<_> =
+        scripted.map(|package| format!("./{}package.json", workspace.prefix_of(package))).collect();
+    if !manifests.is_empty() {
+        recipe.install.push(format!("hold_scripts {}", quote_all(manifests)));
+    }
+    for package in workspace.in_build_order() {
+        let way = workspace.prefix_of(package);
+        let here = |command: String| within(way.trim_end_matches('/'), &command);
+        let run = |script: &str| here(format!("{} run {script}", dialect.program));
+        for (source, name) in package.copied_dependencies() {
+            let copy = [source, &format!("node_modules/{name}")].map(|path| format!("./{path}"));
+            recipe.compile.push(here(format!("refresh_copy {}", quote_all(copy))));
+        }
+        if package.is_native() {
+            recipe.compile.push("use_node_headers".to_owned());
+            if package.script("install").is_none() {
+                recipe.compile.push(here("npm exec --offline --call 'node-gyp rebuild'".to_owned()));
+            }
+        }
+        for script in package.install_scripts(dialect.runs_hooks) {
+            if script == "prepare" || package.is_native() {
+                recipe.compile.push(run(script));
+            } else {
+                recipe.link.push(run(script));
+            }
+        }
+        if workspace.needs_built(package) {
+            recipe.compile.push(run("build"));
+        }
+    }
+    recipe.test = test_command(&workspace, &dialect);
+    recipe.install.extend(dialect.install);
+    Ok(recipe)
+}
+
+fn wants(root: &Package, dialect: &Dialect) -> Vec<Want> {
+    let manifest = root.folder.shown("package.json");
+    let (data, program) = (&root.data, dialect.program);
+    let runtime = &data["devEngines"]["runtime"];
+    let for_development = runtime["version"].as_str().filter(|_| runtime["name"] == "node");
+    let of_node = [data["volta"]["node"].as_str(), for_development, data["engines"]["node"].as_str()];
+    let mut wants: Vec<_> =
+        of_node.into_iter().flatten().map(|version| Want::new("node", version, &manifest)).collect();
+
+    let pinned = root.manager().and_then(|(_, version)| version);
+    let stated = [pinned.as_deref(), data["volta"][program].as_str(), data["engines"][program].as_str()];
+    wants.extend(stated.into_iter().flatten().map(|version| Want::new(program, version, &manifest)));
+    wants.push(match dialect.implied.as_ref().filter(|_| pinned.is_none()) {
+        Some((version, file)) => Want::new(program, version, &root.folder.shown(file)),
+        None => Want::manager(program, None, &manifest),
+    });
+    wants
+}
+
+fn test_command(workspace: &Workspace, dialect: &Dialect) -> Option<String> {
+    let (root, program) = (&workspace.root, dialect.program);
+    // `bun test` is Bun's own runner, and no script.
+    let run_test = if program == "bun" { "bun run test".to_owned() } else { format!("{program} test") };
+    // Some runners wait for changes unless they are told that nobody is there.
+    let watches = workspace
+        .packages()
+        .filter_map(Package::test_script)
+        .any(|script| script.contains("-scripts test") || script.contains("craco test"));
+    let unattended = if watches { "CI=true " } else { "" };
+    if root.test_script().is_some() {
+        return Some(format!("{unattended}{run_test}"));
+    }
+    if let Some(name) =
+        ["test:unit", "test:ci", "tests", "unit"].into_iter().find(|name| root.script(name).is_some())
+    {
+        return Some(format!("{program} run {name}"));
+    }
+    let tested: Vec<_> = workspace.members.iter().filter(|member| member.test_script().is_some()).collect();
+    if !tested.is_empty() {
+        // npm writes a `test` script that only fails into every new package.
+        let has_placeholder =
+            workspace.members.iter().any(|member| member.script("test") != member.test_script());
+        return Some(match dialect.test_members.filter(|_| !has_placeholder) {
+            Some(command) => format!("{unattended}{command}"),
+            None => {
+                let test = |member: &&Package| {
+                    within(
+                        workspace.prefix_of(member).trim_end_matches('/'),
+                        &format!("{unattended}{run_test}"),
+                    )
+                };
+                tested.iter().map(test).collect::<Vec<_>>().join(" && ")
+            }
+        });
+    }
+    let files = root.test_files();
+    let runners = [("vitest", "vitest run"), ("jest", "jest"), ("mocha", "mocha")];
+    match runners.into_iter().find(|(name, _)| root.depends_on(name)) {
+        _ if files.is_empty() => None,
+        Some((_, command)) => Some(format!("npx --offline {command}")),
+        None if program == "bun" => Some("bun test".to_owned()),
+        None => files
+            .iter()
+            .any(|file| root.folder.mentions(file, &["node:test"]))
+            .then(|| "node --test".to_owned()),
+    }
+}
