@@ -4,7 +4,7 @@ export JERN_TEST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/jern-runner-too
 # Each test makes a network namespace, which an ordinary user may do only within a user namespace.
 AS_OWNER := $(if $(filter 0,$(shell id -u)),,unshare --user --map-root-user)
 
-.PHONY: demo test lint schemas dist bench test-dist test-container test-fleet
+.PHONY: demo test test-managers lint schemas dist bench test-dist test-container test-fleet
 
 demo:
 	@scripts/install-packages demo
@@ -14,7 +14,14 @@ test:
 	@scripts/install-packages test
 	@scripts/install-test-tools
 	cargo test --locked --workspace --no-run
-	$(AS_OWNER) cargo test --locked --workspace --no-fail-fast -- --test-threads 3
+	$(AS_OWNER) cargo test --locked --workspace --no-fail-fast -- --test-threads 3 --skip projects::slow
+
+test-managers:
+	@scripts/install-packages test
+	@scripts/install-packages managers
+	@scripts/install-test-tools slow
+	cargo test --locked --workspace --no-run
+	$(AS_OWNER) cargo test --locked --workspace --test integration -- --test-threads 2 projects::slow
 
 lint:
 	@scripts/install-packages test

@@ -44,17 +44,16 @@ fn the_default_python_setup_asks_the_machines_pip_and_goes_miss_then_hit() {
 }
 
 #[test]
-fn the_default_node_setup_runs_npm_ci_without_building_the_project() {
+fn the_default_node_setup_runs_the_install_scripts_of_dependencies() {
     let world = World::with_toolchains();
     let spec = merged(world.origin(), json!({"environment": {"setup": null}}));
     world.publish_packages();
-    let manifest = json!({"name": "app", "dependencies": {"wave": "1.0.0"}, "scripts": {"prepare": "touch built", "postinstall": "touch built"}});
+    let manifest = json!({"name": "app", "dependencies": {"wave": "1.0.0"}});
     let wave = json!({"version": "1.0.0", "resolved": "https://docs.test/npm/wave.tgz", "bin": {"wave": "wave.js"}, "hasInstallScript": true});
     let lock = json!({"lockfileVersion": 3, "packages": {"": manifest, "node_modules/wave": wave}});
     world.write("repo/package.json", manifest.to_string()).write("repo/package-lock.json", lock.to_string());
     let hit = miss_then_hit(world.write("home/.npmrc", "registry=https://docs.test/npm/\n"), &spec, "wave");
     assert_has(&hit.log(), &["waving\n", "./node_modules/wave/installed f"]);
-    assert_lacks(&hit.log(), &["./built"]);
 }
 
 #[test]

@@ -21,6 +21,7 @@ mod mcp;
 mod network;
 mod policy;
 mod programs;
+mod projects;
 mod publish;
 mod radius;
 mod secrets;

@@ -58,7 +58,7 @@ fn what_setup_lacks_is_an_error_before_it_starts() {
         .program("bin/cargo", "echo cargo 1")
         .write("repo/Cargo.toml", "")
         .cli(&["run", "repo", "--env", "rust", "--", "true"])
-        .refused_with(&["setup_hosts"]);
+        .refused_with(&["does not say where its registry is", "setup_hosts"]);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! One small world for each test: a folder, a repository in it, a home, and a network namespace.
 
 mod origin;
+mod registry;
 mod run;
 
 use std::cell::{Cell, RefCell};
@@ -13,6 +14,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use nix::sched::{CloneFlags, unshare};
+pub(crate) use registry::{REGISTRY, default_setup};
 pub(crate) use run::{Run, Running};
 pub(crate) use serde_json::{Value, json};
 

@@ -287,6 +287,7 @@ impl Attempt {
 
     pub(super) fn show_end_of(&self, text: &str) {
         const LINES: usize = 15;
+        let text = anstream::adapter::strip_str(text).to_string();
         text.lines()
             .skip(text.lines().count().saturating_sub(LINES))
             .for_each(|line| self.recorder.console.step(line));

@@ -14,8 +14,23 @@ use crate::environment::Inspection;
 use crate::failure::Failure;
 
 const LOOKING: [&str; 4] = ["ls", "git status", "git diff", "git log"];
-const SOURCE_FOLDERS: [&str; 12] =
-    ["src", "lib", "app", "web", "pkg", "cmd", "internal", "crates", "packages", "test", "tests", "docs"];
+const SOURCE_FOLDERS: [&str; 15] = [
+    "src",
+    "lib",
+    "app",
+    "web",
+    "pkg",
+    "cmd",
+    "internal",
+    "crates",
+    "packages",
+    "test",
+    "tests",
+    "docs",
+    "templates",
+    "static",
+    "public",
+];
 const TOOLING: [&str; 8] = [
     "setup.py",
     "manage.py",

@@ -1,5 +1,7 @@
 //! uv.
 
+use std::collections::BTreeSet;
+
 use super::{Family, Manager};
 use crate::environment::files::Folder;
 use crate::environment::python::{self, Manifest};
@@ -34,10 +36,16 @@ impl Manager for Uv {
         for group in manifest.groups(&["dependency-groups"]) {
             chosen += &format!(" --group {}", quote(&group));
         }
-        // A lock names its index. Under another it looks out of date, so it is tried under both.
+        // A lock names its indexes, and under others it looks out of date.
         let lock = if folder.has("uv.lock") {
-            let check = "env -u UV_DEFAULT_INDEX -u UV_INDEX uv lock --check --offline 2>/dev/null || uv lock --check";
-            frozen(check, folder, "uv.lock", "uv lock")
+            let locked = folder.data("uv.lock")?;
+            let packages = locked["package"].as_array().into_iter().flatten();
+            let indexes: BTreeSet<_> =
+                packages.filter_map(|package| package["source"]["registry"].as_str()).collect();
+            let indexes = quote(&Vec::from_iter(indexes).join(" ")).into_owned();
+            let check =
+                format!("UV_INDEX={indexes} uv lock --check --offline 2>/dev/null || uv lock --check");
+            frozen(&check, folder, "uv.lock", "uv lock")
         } else {
             "uv lock".to_owned()
         };

@@ -110,15 +110,17 @@ fn from_npm(tool: &Tool, wants: &[Want], majors: &[u64]) -> (Vec<String>, Option
 
 /// What is wanted and then, should the registry lack that, the newest.
 fn from_pypi(tool: &Tool, wants: &[Want]) -> Vec<String> {
+    // This extra holds PDM to the versions of its dependencies that it was tested with.
+    let package = if tool.name == "pdm" { "pdm[locked]" } else { tool.name };
     let requirement = |want: &Want| match want.specifiers(tool) {
-        Some(specifiers) => Some(format!("{}{specifiers}", tool.name)),
+        Some(specifiers) => Some(format!("{package}{specifiers}")),
         None => {
             let version = want
                 .wanted
                 .as_deref()
                 .filter(|text| text.starts_with(|letter: char| letter.is_ascii_digit()))?;
-            Some(format!("{}=={version}.*", tool.name))
+            Some(format!("{package}=={version}.*"))
         }
     };
-    wants.iter().find_map(requirement).into_iter().chain([tool.name.to_owned()]).collect()
+    wants.iter().find_map(requirement).into_iter().chain([package.to_owned()]).collect()
 }

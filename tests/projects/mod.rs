@@ -1,0 +1,10 @@
+//! Projects with no configuration: real package managers, against registries on loopback.
+
+mod cargo;
+mod check;
+mod discovery;
+mod node;
+mod own_setup;
+mod python;
+mod slow;
+mod toolchains;
