@@ -57,9 +57,18 @@ impl Attempt {
 
     /// The last checkpoint, of a tree that nothing can write to any more.
     pub(super) async fn freeze(&self, ending: &mut Ending) -> Option<Checkpoint> {
-        match self.take_checkpoint().await {
+        let mut taken = self.take_checkpoint().await;
+        if let Ok(checkpoint) = &taken
+            && self.withhold_refused_lfs(checkpoint).await
+        {
+            taken = self.take_checkpoint().await;
+        }
+        match taken {
             Ok(checkpoint) => {
                 self.withdraw_note();
+                if let Some(note) = checkpoint.change.newly_ignored_note() {
+                    self.note_of_repository(note);
+                }
                 self.explain_left_out(&checkpoint);
                 if let Some(denial) = &checkpoint.exceeded {
                     let (why, by) = (denial.message.clone(), denial.by.clone());

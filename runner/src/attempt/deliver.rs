@@ -59,8 +59,9 @@ impl Attempt {
         // The receipt speaks of the last checkpoint, so only the commit of that one may carry it.
         let Some(commit) = self.published_commit() else { return };
         if !receipt.files.changed.is_empty() {
+            let branch = self.branch();
             let mut proposal = Proposal {
-                branch: publish.branch(),
+                branch: &branch,
                 base: publish.base.as_deref().unwrap_or_default(),
                 title: self.title(),
                 summary: None,
@@ -103,9 +104,12 @@ impl Attempt {
 
     /// The commit on the remote that holds exactly what the receipt says may be published.
     fn published_commit(&self) -> Option<String> {
+        if crate::lock(&self.pushes).is_displaced {
+            return None;
+        }
         let frozen = crate::lock(&self.latest_checkpoint).clone()?;
         let continued = || self.continued_branch().and(self.tree.commit()).map(str::to_owned);
-        let on_remote = crate::lock(&self.pushed).clone().or_else(continued);
+        let on_remote = crate::lock(&self.pushes).last_commit().or_else(continued);
         self.tree.commit_holding(&frozen).filter(|commit| Some(commit) == on_remote.as_ref())
     }
 

@@ -1,5 +1,6 @@
 //! One attempt, from its spec to its receipt.
 
+mod branch;
 mod cache;
 mod checkpoint;
 mod deliver;
@@ -52,8 +53,7 @@ pub(crate) struct Attempt {
     pristine: Option<PathBuf>,
     /// Locked while one is taken, so that an earlier one never overwrites a later.
     latest_checkpoint: Arc<Mutex<Option<Checkpoint>>>,
-    /// The last commit that the remote took.
-    pushed: Mutex<Option<String>>,
+    pushes: Mutex<branch::Pushes>,
     signals: Signals,
     chromium: Result<PathBuf, String>,
     secrets: Variables,

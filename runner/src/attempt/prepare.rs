@@ -118,7 +118,7 @@ impl Attempt {
             products: Default::default(),
             pristine: None,
             latest_checkpoint: Arc::default(),
-            pushed: None.into(),
+            pushes: Default::default(),
             run_id,
             spec,
             agent,
@@ -133,6 +133,9 @@ impl Attempt {
             began,
         };
         attempt.record_start(size);
+        for note in attempt.tree.notes() {
+            attempt.note_of_repository(note.clone());
+        }
         Ok(attempt)
     }
 
@@ -227,10 +230,12 @@ async fn make_tree(
     redactor: &Redactor,
 ) -> Result<WorkTree, String> {
     let mut origin = spec.repo.origin(private, redactor).await?;
-    let continued = publish::settle(spec, &mut origin, redactor, console, &place.cancel).await?;
-    let mut tree = blocking(move || WorkTree::create(place, &origin, continued.as_ref()))
-        .await
-        .map_err(|why| why.to_string())?;
+    let target = publish::settle(spec, &mut origin, redactor, console, &place.cancel).await?;
+    let create = move || match target {
+        Some((remote, continued)) => WorkTree::create_to_publish(place, &origin, continued.as_ref(), &remote),
+        None => WorkTree::create(place, &origin, None),
+    };
+    let mut tree = blocking(create).await.map_err(|why| why.to_string())?;
     if spec.withholds_workflows() {
         publish::withhold_workflows(&mut tree);
     }

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use jern_evidence::{Event, Phase, Published, Redactor};
+use jern_evidence::{Event, Phase, Redactor, Topic};
 use jern_policy::RepoPath;
-use jern_worktree::{Cancel, Checkpoint, Continued, Origin, WorkTree};
+use jern_worktree::{Cancel, Checkpoint, Continued, Origin, Remote, WorkTree};
 
 use super::Attempt;
 use super::ending::Ending;
@@ -15,14 +15,15 @@ use crate::{blocking, lock};
 const TRIES: u32 = 3;
 const LONGEST_TITLE: usize = 72;
 
-/// Checks that publishing can never write the base branch. Returns the branch to continue from, if it exists.
+/// Checks that publishing can never write the base branch. Returns the remote, and the branch to
+/// continue from if it exists.
 pub(super) async fn settle(
     spec: &mut Spec,
     origin: &mut Origin,
     redactor: &Redactor,
     console: &Console,
     cancel: &Cancel,
-) -> Result<Option<Continued>, String> {
+) -> Result<Option<(Remote, Option<Continued>)>, String> {
     let Some(publish) = &mut spec.publish else { return Ok(None) };
     let mut start = spec.repo.reference.clone();
     if let Origin::Folder { path, .. } = origin {
@@ -65,7 +66,8 @@ pub(super) async fn settle(
             "publish.branch: {branch} is the base or the starting branch, which an attempt never writes"
         ));
     }
-    Ok(known.has_branch.then_some(Continued { remote, branch }))
+    let continued = known.has_branch.then(|| Continued { remote: remote.clone(), branch });
+    Ok(Some((remote, continued)))
 }
 
 async fn with_tries<T>(attempt: impl AsyncFn() -> Result<T, String>) -> Result<T, String> {
@@ -106,39 +108,121 @@ impl Attempt {
         line.chars().take(LONGEST_TITLE).collect()
     }
 
+    pub(super) fn note_of_repository(&self, text: String) {
+        self.recorder.note(Topic::Repository, text);
+    }
+
     /// Pushes a checkpoint, unless the remote has it already or there is no remote.
     pub(super) async fn push(&self, checkpoint: &Checkpoint) -> Result<(), String> {
-        let Some(publish) = &self.spec.publish else { return Ok(()) };
+        if self.spec.publish.is_none() {
+            return Ok(());
+        }
+        let pushed = self.commit_and_push(checkpoint).await;
+        if let Err(why) = &pushed {
+            self.recorder.record(Event::PushFailed { why: why.clone() });
+        }
+        pushed
+    }
+
+    async fn commit_and_push(&self, checkpoint: &Checkpoint) -> Result<(), String> {
+        if self.tree.commit_holding(checkpoint).is_none() {
+            self.upload_lfs(checkpoint).await?;
+        }
         let message = format!("{}\n\nJern-Run: {}\n", self.title(), self.run_id);
         let commit = tokio::task::block_in_place(|| self.tree.commit_checkpoint(checkpoint, &message))
             .map_err(|why| why.to_string())?;
-        let Some(commit) = commit.filter(|commit| lock(&self.pushed).as_ref() != Some(commit)) else {
+        let last = lock(&self.pushes).last_commit();
+        let Some(commit) = commit.filter(|commit| last.as_ref() != Some(commit)) else { return Ok(()) };
+        if last.is_none() && self.tree.has_starting_lfs() {
+            self.upload_starting_lfs().await;
+        }
+        self.put_on_branch(&commit).await
+    }
+
+    /// The remote usually has this content already, so a failure costs the attempt only a note.
+    async fn upload_starting_lfs(&self) {
+        let upload = self.ask_remote(|tree, remote, cancel| tree.upload_starting_lfs(remote, cancel));
+        let Err(why) = upload.await else { return };
+        let has_warned = std::mem::replace(&mut lock(&self.pushes).has_warned_of_lfs, true);
+        if !has_warned {
+            self.note_of_repository(format!(
+                "the remote may lack the Git LFS content of the starting commit: {why}"
+            ));
+        }
+    }
+
+    async fn upload_lfs(&self, checkpoint: &Checkpoint) -> Result<(), String> {
+        if !tokio::task::block_in_place(|| self.tree.changes_lfs(checkpoint))
+            .map_err(|why| why.to_string())?
+        {
             return Ok(());
-        };
-        let pushed = self.push_commit(&commit, publish.branch()).await;
-        self.recorder.record(match &pushed {
-            Ok(()) => {
-                Event::Pushed(Published { branch: publish.branch().to_owned(), commit: commit.clone() })
-            }
-            Err(why) => Event::PushFailed { why: why.clone() },
-        });
-        pushed.map(|()| *lock(&self.pushed) = Some(commit))
+        }
+        let checkpoint = checkpoint.clone();
+        self.ask_remote(move |tree, remote, cancel| tree.upload_lfs(remote, &checkpoint, cancel)).await
+    }
+
+    /// Leaves the LFS files of `checkpoint` out of the change if the remote does not take their content, so that
+    /// the rest can be verified and published. Returns whether it did.
+    pub(super) async fn withhold_refused_lfs(&self, checkpoint: &Checkpoint) -> bool {
+        if self.spec.publish.is_none() || self.tree.commit_holding(checkpoint).is_some() {
+            return false;
+        }
+        // A change without LFS files must not depend on any grace being left.
+        if tokio::task::block_in_place(|| self.tree.changes_lfs(checkpoint)).is_ok_and(|changes| !changes) {
+            return false;
+        }
+        let upload = self.within_grace(with_tries(async || self.upload_lfs(checkpoint).await));
+        let Err(why) = upload.await else { return false };
+        self.tree.withhold_lfs(&format!("its content could not be sent: {why}"));
+        true
     }
 
     pub(super) async fn push_commit(&self, commit: &str, branch: &str) -> Result<(), String> {
+        let (commit, branch) = (commit.to_owned(), branch.to_owned());
+        self.ask_remote(move |tree, remote, cancel| tree.push(remote, &commit, &branch, cancel)).await
+    }
+
+    /// Does blocking `work` with the remote and its token as it is now. Dropping the future stops the work.
+    pub(super) async fn ask_remote<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&WorkTree, &Remote, &Cancel) -> Result<T, jern_worktree::Error> + Send + 'static,
+    ) -> Result<T, String> {
         let remote =
             self.spec.publish.as_ref().ok_or("there is no remote")?.remote(&self.recorder.redactor).await?;
         let guard = CancelOnDrop(Cancel::default());
-        let (tree, commit, branch, cancel) =
-            (self.tree.clone(), commit.to_owned(), branch.to_owned(), guard.0.clone());
-        blocking(move || tree.push(&remote, &commit, &branch, &cancel)).await.map_err(|why| why.to_string())
+        let (tree, cancel) = (self.tree.clone(), guard.0.clone());
+        blocking(move || work(&tree, &remote, &cancel)).await.map_err(|why| why.to_string())
     }
 
     pub(super) async fn push_finally(&self, frozen: Option<&Checkpoint>, ending: &mut Ending) {
-        let Some((frozen, publish)) = frozen.zip(self.spec.publish.as_ref()) else { return };
-        self.recorder.phase(Phase::Publish, &format!("Publishing to {}", publish.branch()));
-        if let Err(why) = self.within_grace(with_tries(async || self.push(frozen).await)).await {
+        let Some(frozen) = frozen.filter(|_| self.spec.publish.is_some()) else { return };
+        self.recorder.phase(Phase::Publish, &format!("Publishing to {}", self.branch()));
+        let earlier = lock(&self.pushes).last_commit();
+        let mut pushed = self.within_grace(with_tries(async || self.push(frozen).await)).await;
+        let latest = lock(&self.pushes).last_commit();
+        if pushed.is_ok()
+            && latest == earlier
+            && let Some(commit) = latest
+        {
+            pushed = self.keep_on_branch(&commit).await;
+        }
+        if let Err(why) = pushed {
             ending.fail(format!("the final push failed, and the work is in changes.patch: {why}"));
+        }
+    }
+
+    /// Pushes `commit` again if somebody has taken it off the branch since a checkpoint put it there.
+    async fn keep_on_branch(&self, commit: &str) -> Result<(), String> {
+        match self.within_grace(self.is_still_on_branch(commit)).await {
+            Ok(true) => Ok(()),
+            Ok(false) => self.within_grace(with_tries(async || self.put_on_branch(commit).await)).await,
+            Err(_) => {
+                let branch = self.branch();
+                self.note_of_repository(format!(
+                    "the remote could not be asked at the end whether {branch} still holds the pushed commit"
+                ));
+                Ok(())
+            }
         }
     }
 

@@ -9,6 +9,9 @@ use bstr::ByteSlice;
 use jern_policy::{Policy, RepoPath, Totals};
 
 use crate::error::Step;
+use crate::layout::some_of;
+use crate::listing::{Listed, is_named};
+use crate::newly_ignored::{self, NewRules};
 use crate::scan::Scan;
 use crate::staging::Draft;
 use crate::watch::Lookout;
@@ -68,11 +71,24 @@ impl Change {
             lines: self.files.iter().map(|file| file.added + file.removed).sum(),
         }
     }
+
+    /// A sentence that names the new files which are left out because the agent's own rules ignore them.
+    pub fn newly_ignored_note(&self) -> Option<String> {
+        let ignored = self.left_out.iter().filter(|file| file.why == newly_ignored::WHY);
+        let paths: Vec<_> = ignored.map(|file| &file.path).collect();
+        (!paths.is_empty())
+            .then(|| format!("newly ignored, and so not published: {}", some_of(paths.into_iter())))
+    }
 }
 
 impl FileChange {
     pub(crate) fn is_deletion(&self) -> bool {
         self.mode == "000000"
+    }
+
+    /// The file afterwards, as an entry of a tree.
+    pub(crate) fn entry(&self) -> Listed {
+        Listed { mode: self.mode.clone(), object: self.object.clone(), path: self.path.clone() }
     }
 
     pub(crate) fn sides(&self) -> impl Iterator<Item = &RepoPath> {
@@ -101,7 +117,14 @@ impl WorkTree {
             return self.change(policy);
         }
         let mut memory = self.memory();
-        self.measure(&memory.lookout.scan(&self.root, &self.start), Some(edit), policy)
+        let scan = if is_named(&edit.path, ".gitignore") {
+            crate::scan::scan_with(&self.root, &self.start, NewRules::after(edit))
+        } else {
+            memory.lookout.scan(&self.root, &self.start)
+        };
+        let is_ignored =
+            !self.start.files.contains_key(&edit.path) && scan.new_rules.cover(&self.start, &edit.path);
+        self.measure(&scan, Some(edit).filter(|_| !is_ignored), policy)
     }
 
     /// The change, from nothing that is remembered: a write through a memory map is not heard, and may
@@ -150,6 +173,11 @@ impl WorkTree {
             change.kept_tree = change.whole_tree.clone();
             change.files = self.compare(&self.start.tree, &change.whole_tree)?;
         }
+        for side in change.files.iter().flat_map(FileChange::sides) {
+            if let Some((path, why)) = self.start.layout.bars(side) {
+                left_out.insert(path, why.to_owned());
+            }
+        }
         // Without the files that go, git may pair the rest into other renames, so those are judged anew.
         while let Some(kept) = leave_out(
             &change.files,
@@ -165,6 +193,7 @@ impl WorkTree {
             }
             change.files = files;
         }
+        left_out.extend(scan.newly_ignored.iter().map(|path| (path.clone(), newly_ignored::WHY.to_owned())));
         change.left_out = left_out.into_iter().map(|(path, why)| LeftOut { path, why }).collect();
         Ok(change)
     }
@@ -201,10 +230,9 @@ fn leave_out(
     };
     let (mut kept, mut refused) = (Vec::new(), HashSet::new());
     for (file, withholding) in files.iter().zip(withholdings) {
-        match refusal(file)
-            .or(withholding)
-            .or_else(|| file.path.ancestors().find_map(|step| left_out.get(&step).cloned()))
-        {
+        match refusal(file).or(withholding).or_else(|| {
+            file.sides().flat_map(RepoPath::ancestors).find_map(|step| left_out.get(&step).cloned())
+        }) {
             None => kept.push(file.clone()),
             Some(why) => {
                 let why = if file.renamed_from.is_some() {

@@ -69,6 +69,6 @@ impl WorkTree {
         if before == after {
             return Ok(());
         }
-        self.git.call(&["diff-tree", "-p", "-M", form, before, after]).write_to(to)
+        self.git.call(&["diff-tree", "-p", "-M", form, &self.patch_base(before, after)?, after]).write_to(to)
     }
 }

@@ -5,6 +5,8 @@ use std::io;
 
 use jern_policy::RepoPath;
 
+const LONGEST_GIST: usize = 200;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("cannot {step}: {cause}")]
@@ -19,6 +21,21 @@ pub enum Error {
     NotARepository(String),
     #[error("the work was cancelled")]
     Cancelled,
+}
+
+impl Error {
+    /// The cause in one short line, for a note. A cancellation is nothing to go on from, and is returned.
+    pub(crate) fn gist(self) -> Result<String, Self> {
+        let message = match self {
+            Self::Cancelled => return Err(self),
+            Self::Git { message, .. } => message,
+            other => other.to_string(),
+        };
+        let mut lines = message.lines().map(str::trim).filter(|line| !line.is_empty());
+        let line = lines.find(|line| !line.starts_with("warning:")).unwrap_or_default();
+        let line = line.trim_start_matches("fatal: ").trim_start_matches("error: ").trim_end_matches('.');
+        Ok(line.chars().filter(|c| !c.is_control()).take(LONGEST_GIST).collect())
+    }
 }
 
 /// Why a file could not be read or edited, in words for the agent.

@@ -7,11 +7,15 @@ use jern_policy::RepoPath;
 
 use crate::copy::Copier;
 use crate::error::Step;
+use crate::expand::expand;
+use crate::extras::Extras;
 use crate::git::{Git, listed_path, records, to_records};
 use crate::history::{History, Repository};
+use crate::listing::is_named;
 use crate::root::Root;
+use crate::sources::Sources;
 use crate::start::Start;
-use crate::{Continued, Error, Place};
+use crate::{Continued, Error, Place, lfs, partial, sparse, submodule};
 
 pub(crate) fn copy_folder(
     place: &Place,
@@ -58,16 +62,50 @@ pub(crate) fn copy_folder(
         .cancelled_by(cancel)
         .run()?;
     let tree = git.call(&["write-tree"]).text()?;
-    Ok(Start { tree, history, ignores, ..start })
+    let mut start = Start { tree, history, ignores, ..start };
+
+    start.layout.notes.extend(start.history.note(&git).map(str::to_owned));
+    if let Some(repository) = around.as_ref().filter(|repository| repository.top == folder) {
+        sparse::carry_over(&git, repository, &mut start)?;
+    }
+    if around.is_some() {
+        submodule::find_empty(folder, &mut start);
+    }
+    let mut attributes = start.files.keys().filter(|path| is_named(path, ".gitattributes"));
+    if attributes.any(|file| lfs::is_mentioned_in(root, file)) {
+        lfs::survey_folder(&git, folder, around.as_ref(), &mut start)?;
+    }
+    give_extras(place, root, &git)?;
+    Ok(start)
+}
+
+/// Fills the tree from the history's commit, or from the branch that is `continued`.
+pub(crate) fn copy_commit(
+    place: &Place,
+    root: &Root,
+    mut history: History,
+    continued: Option<&Continued>,
+    sources: &Sources,
+) -> Result<Start, Error> {
+    let git = place.git();
+    let complete = |history: &History| match &history.commit {
+        Some(commit) if history.is_partial => partial::complete(&git, commit, sources, &place.cancel),
+        _ => Ok(()),
+    };
+    complete(&history)?;
+    if let Some(continued) = continued {
+        history = continue_from(place, history, continued)?;
+        complete(&history)?;
+    }
+    let Some(commit) = history.commit.clone() else { return check_out(place, root, history, None, &git) };
+    let (tree, mut layout) = expand(&git, &commit, sources, &place.cancel)?;
+    layout.notes.extend(history.note(&git).map(str::to_owned));
+    Ok(Start { layout, ..check_out(place, root, history, Some(&tree), &git)? })
 }
 
 /// Moves the history on to an earlier attempt's branch, having set the origin's policy files aside.
-pub(crate) fn continue_from(
-    place: &Place,
-    history: History,
-    continued: Option<&Continued>,
-) -> Result<History, Error> {
-    let Some(Continued { remote, branch }) = continued else { return Ok(history) };
+fn continue_from(place: &Place, history: History, continued: &Continued) -> Result<History, Error> {
+    let Continued { remote, branch } = continued;
     let (git, aside) = (place.git(), place.origins_policy());
     fs::create_dir(&aside).step("set the policy aside")?;
     if let Some(commit) = &history.commit {
@@ -76,10 +114,11 @@ pub(crate) fn continue_from(
         git.call(&["checkout-index", "-z", "--stdin"]).work_tree(&aside).input(files).run()?;
         git.call(&["read-tree", "--empty"]).run()?;
     }
-    Ok(history.detached_at(remote.fetch(&git, branch, &place.cancel)?))
+    let commit = remote.fetch(&git, &history, branch, &place.cancel)?;
+    Ok(history.detached_at(commit))
 }
 
-/// Fills the tree from `tree`, or else from the history's commit. `store` holds the history's objects.
+/// Fills the tree from `tree`, if there is one. `store` holds the history's objects.
 pub(crate) fn check_out(
     place: &Place,
     root: &Root,
@@ -88,7 +127,7 @@ pub(crate) fn check_out(
     store: &Git,
 ) -> Result<Start, Error> {
     let git = place.git();
-    if let Some(tree) = tree.or(history.commit.as_deref()) {
+    if let Some(tree) = tree {
         git.call(&["read-tree", "--reset", "-u", tree])
             .work_tree(&place.files())
             .cancelled_by(&place.cancel)
@@ -96,6 +135,7 @@ pub(crate) fn check_out(
     }
     root.give_all(&RepoPath::default()).step("hand over the work tree")?;
     give_history(place, root, &history, store)?;
+    give_extras(place, root, store)?;
     let start = Start::record(root).step("list the work tree")?;
     // Git makes an empty folder for nothing but a submodule.
     Ok(Start { tree: git.call(&["write-tree"]).text()?, history, submodules: start.empty.clone(), ..start })
@@ -104,4 +144,11 @@ pub(crate) fn check_out(
 fn give_history(place: &Place, root: &Root, history: &History, store: &Git) -> Result<(), Error> {
     history.copy_for_agent(store, &place.files().join(".git"))?;
     root.give_all(&RepoPath::default().child(b".git")).step("hand over the agent's git directory")
+}
+
+fn give_extras(place: &Place, root: &Root, store: &Git) -> Result<(), Error> {
+    if Extras::of(store).write_into(&place.files().join(".git"))? {
+        root.give_all(&RepoPath::default().child(b".git")).step("hand over the agent's git directory")?;
+    }
+    Ok(())
 }

@@ -85,6 +85,7 @@ impl Git {
     pub(crate) fn call(&self, arguments: &[&str]) -> Call {
         let mut call = Call::new(arguments);
         call.command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        call.settings = 0;
         // The files themselves are not synced, so their history need not wait for the disk either.
         call.env("GIT_CONFIG_PARAMETERS", "'core.fsync=none'")
             .env("GIT_CONFIG_NOSYSTEM", "1")
@@ -99,6 +100,8 @@ pub(crate) struct Call {
     command: Command,
     name: String,
     input: Vec<u8>,
+    /// How many settings its environment holds.
+    settings: usize,
     cancel: Cancel,
     limit: Duration,
 }
@@ -128,7 +131,9 @@ impl Call {
             command.env_remove(name);
         }
         let name = arguments.first().copied().unwrap_or_default().to_owned();
-        Self { command, name, input: Vec::new(), cancel: Cancel::default(), limit: TIME_LIMIT }
+        let settings =
+            std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
+        Self { command, name, input: Vec::new(), settings, cancel: Cancel::default(), limit: TIME_LIMIT }
     }
 
     pub(crate) fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
@@ -139,6 +144,16 @@ impl Call {
     pub(crate) fn env(mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> Self {
         self.command.env(name, value);
         self
+    }
+
+    /// Sets a key of git's configuration through the environment, which unlike the arguments is not public.
+    pub(crate) fn setting(mut self, key: &str, value: impl AsRef<OsStr>) -> Self {
+        let number = self.settings;
+        self.settings = number.saturating_add(1);
+        let count = self.settings.to_string();
+        self.env("GIT_CONFIG_COUNT", count)
+            .env(format!("GIT_CONFIG_KEY_{number}"), key)
+            .env(format!("GIT_CONFIG_VALUE_{number}"), value)
     }
 
     pub(crate) fn in_folder(mut self, folder: &Path) -> Self {
@@ -204,7 +219,10 @@ impl Call {
             .rewind()
             .and_then(|()| messages.take(MESSAGE_BYTES).read_to_end(&mut message))
             .step("read git's messages")?;
-        let message = String::from_utf8_lossy(&message).trim().to_owned();
+        // Hints are for somebody at a terminal, in a repository of their own.
+        let message = String::from_utf8_lossy(&message);
+        let lines: Vec<_> = message.trim().lines().filter(|line| !line.starts_with("hint:")).collect();
+        let message = lines.join("\n");
         Err(Error::Git {
             command: self.name,
             message: if message.is_empty() { status.to_string() } else { message },

@@ -8,11 +8,16 @@ use std::{fs, io};
 use bstr::ByteSlice;
 
 use crate::error::Step;
+use crate::extras::Extras;
 use crate::git::{Call, Git};
-use crate::{Cancel, Error, Remote};
+use crate::{Cancel, Error, Remote, partial, refs};
 
 const DEFAULT_HEAD: &str = "ref: refs/heads/main";
 const AGENTS_CONFIG: &str = "\tbare = false\n\tlogallrefupdates = true\n[gc]\n\tauto = 0\n";
+/// With this, the agent's git expects objects to be missing. It names no address to get them from.
+const PARTIAL_CONFIG: &str = "[remote \"origin\"]\n\tpromisor = true\n";
+const SHALLOW_NOTE: &str =
+    "the source is a shallow clone, so the history is partial: git log and git blame stop early";
 
 /// The operator's repository around a folder.
 #[derive(Debug)]
@@ -20,7 +25,7 @@ pub(crate) struct Repository {
     pub(crate) top: PathBuf,
     /// Holds the objects and refs. For a linked worktree, that is the main one's git directory.
     pub(crate) common_dir: PathBuf,
-    git_dir: PathBuf,
+    pub(crate) git_dir: PathBuf,
     object_format: String,
 }
 
@@ -32,6 +37,9 @@ pub(crate) struct History {
     /// The text of the agent's `HEAD` file.
     head: String,
     object_format: String,
+    /// Whether some of its objects are missing, as in a partial clone.
+    #[serde(skip)]
+    pub(crate) is_partial: bool,
 }
 
 impl Repository {
@@ -61,7 +69,12 @@ impl Repository {
 impl History {
     pub(crate) fn none(git: &Git) -> Result<Self, Error> {
         Git::lay_out(&git.dir, "sha1", DEFAULT_HEAD, "").step("make the runner's git directory")?;
-        Ok(Self { commit: None, head: DEFAULT_HEAD.to_owned(), object_format: "sha1".to_owned() })
+        Ok(Self {
+            commit: None,
+            head: DEFAULT_HEAD.to_owned(),
+            object_format: "sha1".to_owned(),
+            is_partial: false,
+        })
     }
 
     /// Makes `git` a directory of its own that reads the objects of `lender`, which holds `history`.
@@ -82,7 +95,7 @@ impl History {
         Self { head: commit.clone(), commit: Some(commit), ..self }
     }
 
-    /// Takes what the branches, the tags and the starting commit reach. Stashes and the objects of
+    /// Takes what the refs and the starting commit reach. Stashes and the objects of
     /// abandoned commits, where secrets linger, stay behind.
     pub(crate) fn from_repository(
         git: &Git,
@@ -91,21 +104,25 @@ impl History {
         cancel: &Cancel,
     ) -> Result<Self, Error> {
         let ask = |arguments: &[&str]| Call::new(arguments).in_folder(&source.top);
-        // It exits 1 when there is no commit yet.
-        let refs = ask(&["show-ref", "--head", "--heads", "--tags"]).text().unwrap_or_default();
-        let (heads, refs): (Vec<_>, Vec<_>) = refs.lines().partition(|line| line.ends_with(" HEAD"));
+        let refs = refs::list(ask)?;
+        let find = |reference: &str| resolve(ask(&["rev-parse"]), reference);
         let (commit, head) = match reference {
             Some(reference) => {
-                let commit = resolve(ask(&["rev-parse"]), reference)
+                // As for `git switch`, a branch of the origin's needs no local one.
+                let commit = find(reference)
+                    .or_else(|| find(&format!("refs/remotes/origin/{reference}")))
                     .ok_or_else(|| no_such_ref(source.top.display(), reference))?;
-                let is_branch = refs.contains(&format!("{commit} refs/heads/{reference}").as_str());
-                (
-                    Some(commit.clone()),
-                    if is_branch { format!("ref: refs/heads/{reference}") } else { commit },
-                )
+                let branch = format!("refs/heads/{reference}");
+                let is_branch = refs.iter().any(|known| known.name == branch && known.object == commit);
+                (Some(commit.clone()), if is_branch { format!("ref: {branch}") } else { commit })
             }
             None => {
-                let commit = heads.first().map(|line| first_word(line).to_owned());
+                // The list spares a process, wherever `HEAD` is a file that names a branch.
+                let branch = branch_of(&source.git_dir);
+                let commit = match refs.iter().find(|known| Some(&known.name) == branch.as_ref()) {
+                    Some(branch) => Some(branch.object.clone()),
+                    None => find("HEAD"),
+                };
                 (commit.clone(), head_of(&source.git_dir, commit))
             }
         };
@@ -113,26 +130,25 @@ impl History {
         const STEP: &str = "make the runner's git directory";
         Git::lay_out(&git.dir, &source.object_format, &head, "").step(STEP)?;
         copy_if_present(&source.common_dir.join("shallow"), &git.dir.join("shallow")).step(STEP)?;
-        let tips: String = refs
-            .iter()
-            .map(|line| first_word(line))
-            .chain(commit.as_deref())
-            .map(|tip| format!("{tip}\n"))
-            .collect();
-        if !tips.is_empty() {
+        let tips = refs.iter().map(|known| &known.object).chain(&commit);
+        let tips: String = tips.map(|tip| format!("{tip}\n")).collect();
+        let objects = source.common_dir.join("objects");
+        let mut is_partial = false;
+        if partial::is_partial_clone(source) {
+            is_partial = partial::pack_present(git, &objects, tips, cancel)?;
+        } else if !tips.is_empty() {
             git.call(&["pack-objects", "--quiet", "--revs", "--window=0", "--missing=allow-any"])
                 .arg(git.dir.join("objects/pack/pack"))
-                .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&source.common_dir.join("objects")))
+                .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&objects))
                 .input(tips)
                 .cancelled_by(cancel)
                 .run()?;
         }
-        fs::write(
-            git.dir.join("packed-refs"),
-            refs.iter().map(|line| format!("{line}\n")).collect::<String>(),
-        )
-        .step(STEP)?;
-        Ok(Self { commit, head, object_format: source.object_format.clone() })
+        if is_partial {
+            Extras::of(git).configure(PARTIAL_CONFIG)?;
+        }
+        refs::write(git, &refs)?;
+        Ok(Self { commit, head, object_format: source.object_format.clone(), is_partial })
     }
 
     pub(crate) fn from_remote(
@@ -145,6 +161,9 @@ impl History {
             remote.call(&["clone", "--quiet", "--bare", "--no-local", "--template=", "--", &remote.url]);
         clone.arg(&git.dir).env("GIT_DEFAULT_REF_FORMAT", "files").cancelled_by(cancel).run()?;
         fs::create_dir_all(git.dir.join("hooks")).step("make the runner's git directory")?;
+        let mut refs = refs::list(|arguments| git.call(arguments))?;
+        refs.extend(refs::tracking(&refs, branch_of(&git.dir).as_deref()));
+        refs::write(git, &refs)?;
         let find = |reference| resolve(git.call(&["rev-parse"]), reference);
         let commit = match reference {
             None => find("HEAD"),
@@ -157,7 +176,7 @@ impl History {
                 Some(commit.ok_or_else(|| no_such_ref(&remote.url, reference))?)
             }
         };
-        if commit.is_none() && !git.call(&["for-each-ref", "--count=1"]).bytes()?.is_empty() {
+        if commit.is_none() && !refs.is_empty() {
             return Err(no_such_ref(&remote.url, "HEAD"));
         }
         let head = match reference.map(|name| format!("refs/heads/{name}")) {
@@ -170,7 +189,15 @@ impl History {
         let object_format = git.call(&["rev-parse", "--show-object-format"]).text()?;
         // From here on nothing that the clone wrote, such as the remote's address, is wanted.
         Git::lay_out(&git.dir, &object_format, &head, "").step("make the runner's git directory")?;
-        Ok(Self { commit, head, object_format })
+        Ok(Self { commit, head, object_format, is_partial: false })
+    }
+
+    /// What the agent has to know before it relies on the history that `git` holds.
+    pub(crate) fn note(&self, git: &Git) -> Option<&'static str> {
+        if self.is_partial {
+            return Some(partial::NOTE);
+        }
+        fs::metadata(git.dir.join("shallow")).is_ok_and(|file| file.len() > 0).then_some(SHALLOW_NOTE)
     }
 
     /// Writes the agent's own git directory: the history, and none of the original's configuration.
@@ -181,10 +208,14 @@ impl History {
             copy_if_present(&git.dir.join(file), &to.join(file)).step(STEP)?;
         }
         // Only the packs are history. Loose objects are the runner's own drafts.
-        copy_packs(&git.dir.join("objects/pack"), &to.join("objects/pack")).step(STEP)?;
-        self.commit
-            .as_ref()
-            .map_or(Ok(()), |commit| git.call(&["read-tree", commit]).index(&to.join("index")).run())
+        copy_folder(&git.dir.join("objects/pack"), &to.join("objects/pack")).step(STEP)?;
+        let Some(commit) = &self.commit else { return Ok(()) };
+        match git.call(&["read-tree", commit]).index(&to.join("index")).run() {
+            Err(Error::Git { .. }) if self.is_partial => {
+                Err(partial::incomplete("it lacks that commit's folders"))
+            }
+            result => result,
+        }
     }
 }
 
@@ -196,19 +227,21 @@ fn no_such_ref(repository: impl ToString, reference: &str) -> Error {
     Error::NoSuchRef { repository: repository.to_string(), reference: reference.to_owned() }
 }
 
-/// The branch that a repository is on, else its commit. A reftable's `HEAD` file names `.invalid`.
+/// The text of a `HEAD` file for the branch that a repository is on, else for its commit.
 fn head_of(git_dir: &Path, commit: Option<String>) -> String {
-    let head = fs::read_to_string(git_dir.join("HEAD")).ok().map(|text| text.trim().to_owned());
-    let branch = head.filter(|head| head.starts_with("ref: refs/heads/") && !head.ends_with("/.invalid"));
+    let branch = branch_of(git_dir).map(|branch| format!("ref: {branch}"));
     branch.or(commit).unwrap_or_else(|| DEFAULT_HEAD.to_owned())
 }
 
-fn first_word(line: &str) -> &str {
-    line.split(' ').next().unwrap_or(line)
+/// The full name of the branch that a repository is on. A reftable's `HEAD` file names `.invalid`.
+fn branch_of(git_dir: &Path) -> Option<String> {
+    let head = fs::read_to_string(git_dir.join("HEAD")).ok()?;
+    let name = head.trim().strip_prefix("ref: ")?;
+    (name.starts_with("refs/heads/") && !name.ends_with("/.invalid")).then(|| name.to_owned())
 }
 
 /// In a list of object directories, a colon would split an unquoted path.
-fn quoted(path: &Path) -> PathBuf {
+pub(crate) fn quoted(path: &Path) -> PathBuf {
     let escaped = path.as_os_str().as_bytes().replace(b"\\", b"\\\\").replace(b"\"", b"\\\"");
     OsStr::from_bytes(&[b"\"", &escaped[..], b"\""].concat()).into()
 }
@@ -218,11 +251,11 @@ fn copy_if_present(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// Copies, never links: the agent could write through a link.
-fn copy_packs(from: &Path, to: &Path) -> io::Result<()> {
+pub(crate) fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
     fs::create_dir_all(to)?;
     fs::read_dir(from)?.try_for_each(|entry| {
         let entry = entry?;
-        let copy = if entry.file_type()?.is_dir() { copy_packs } else { copy_if_present };
+        let copy = if entry.file_type()?.is_dir() { copy_folder } else { copy_if_present };
         copy(&entry.path(), &to.join(entry.file_name()))
     })
 }

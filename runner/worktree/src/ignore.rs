@@ -1,4 +1,4 @@
-//! The ignore rules of the starting tree. Later changes to a `.gitignore` move nothing in or out.
+//! The ignore rules of a tree. What the starting tree's rules ignore never enters the change.
 
 use std::collections::HashMap;
 
@@ -34,6 +34,11 @@ impl Ignores {
         if let Some(text) = file.and_then(|file| root.read(&file.path, MAX_FILE_BYTES).ok()) {
             self.inner.insert(folder.clone(), text.into());
         }
+    }
+
+    /// Puts `text` in the place of a folder's `.gitignore`.
+    pub(crate) fn replace(&mut self, folder: &RepoPath, text: &[u8]) {
+        self.inner.insert(folder.clone(), text.to_vec().into());
     }
 
     /// Adds rules that are weaker than all so far.

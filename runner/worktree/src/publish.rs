@@ -6,7 +6,8 @@ use std::time::Duration;
 use crate::copy::POLICY_FILES;
 use crate::error::Step;
 use crate::git::{Call, Git};
-use crate::{Cancel, Checkpoint, Error, Remote, WorkTree};
+use crate::history::History;
+use crate::{Cancel, Checkpoint, Error, Remote, WorkTree, partial};
 
 const PUSH_TIME: Duration = Duration::from_secs(600);
 const LOOK_TIME: Duration = Duration::from_secs(30);
@@ -33,11 +34,28 @@ impl Remote {
         })
     }
 
-    /// Fetches a branch, and returns its commit.
-    pub(crate) fn fetch(&self, git: &Git, branch: &str, cancel: &Cancel) -> Result<String, Error> {
-        let fetch =
-            self.call(&["fetch", "--quiet", "--no-tags", "--", &self.url, &format!("refs/heads/{branch}")]);
-        fetch.env("GIT_DIR", &git.dir).cancelled_by(cancel).run()?;
+    /// The commit that `branch` is at now, if the remote has that branch.
+    pub fn tip(&self, branch: &str, cancel: &Cancel) -> Result<Option<String>, Error> {
+        let wanted = format!("refs/heads/{branch}");
+        let listing = self.call(&["ls-remote", "--", &self.url, &wanted]).in_folder("/".as_ref());
+        let listing = listing.within(LOOK_TIME).cancelled_by(cancel).text()?;
+        Ok(listing.lines().find_map(|line| line.strip_suffix(&wanted)?.strip_suffix('\t')).map(str::to_owned))
+    }
+
+    /// Fetches a branch into `git`, which holds `history`, and returns its commit.
+    pub(crate) fn fetch(
+        &self,
+        git: &Git,
+        history: &History,
+        branch: &str,
+        cancel: &Cancel,
+    ) -> Result<String, Error> {
+        let mut fetch = self.fetch_into(git, &[], &[&format!("refs/heads/{branch}")]);
+        if history.is_partial {
+            // The remote would send differences from files that are not here.
+            fetch = fetch.setting("fetch.negotiationAlgorithm", "noop");
+        }
+        fetch.cancelled_by(cancel).run()?;
         git.call(&["rev-parse", "--verify", "FETCH_HEAD^{commit}"]).text()
     }
 }
@@ -80,7 +98,8 @@ impl WorkTree {
             None => (self.commit(), &self.start.tree),
         };
         if parents_tree != tree {
-            memory.committed = Some((self.commit_tree(tree, parent, message)?, tree.clone()));
+            let commit = self.commit_tree(&self.tree_to_commit(&checkpoint.change)?, parent, message)?;
+            memory.committed = Some((commit, tree.clone()));
         }
         Ok(memory.committed.as_ref().map(|(commit, _)| commit.clone()))
     }
@@ -119,7 +138,32 @@ impl WorkTree {
         ];
         let push =
             remote.call(&push).arg(format!("{commit}:refs/heads/{branch}")).env("GIT_DIR", &self.git.dir);
-        push.within(PUSH_TIME).cancelled_by(cancel).run()
+        let push = push.within(PUSH_TIME).cancelled_by(cancel);
+        if !self.start.history.is_partial {
+            return push.run();
+        }
+        // Where the remote's branches have moved on, git would otherwise send history that is not here.
+        match push.setting("push.negotiate", "true").run() {
+            Err(Error::Git { command, message })
+                if message.contains("pack-objects") || message.contains("unpack") =>
+            {
+                let message = format!("{message}\nThe source is a partial clone; {}", partial::REMEDY);
+                Err(Error::Git { command, message })
+            }
+            result => result,
+        }
+    }
+
+    /// Whether `commit` is in the history of `branch`, as `remote` has that now.
+    pub fn is_on_branch(
+        &self,
+        remote: &Remote,
+        commit: &str,
+        branch: &str,
+        cancel: &Cancel,
+    ) -> Result<bool, Error> {
+        let tip = remote.fetch(&self.git, &self.start.history, branch, cancel)?;
+        Ok(self.git.call(&["rev-list", "--max-count=1", commit, "--not", &tip]).bytes()?.is_empty())
     }
 
     fn commit_tree(&self, tree: &str, parent: Option<&str>, message: &str) -> Result<String, Error> {

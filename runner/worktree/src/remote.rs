@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::git::Call;
+use crate::git::{Call, Git};
 
 #[derive(Clone)]
 pub struct Remote {
@@ -18,11 +18,13 @@ impl Remote {
         let call =
             Call::new(arguments).env("GIT_HTTP_LOW_SPEED_LIMIT", "1").env("GIT_HTTP_LOW_SPEED_TIME", "120");
         let Some(authorization) = &self.authorization else { return call };
-        let next: usize =
-            std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
-        call.env("GIT_CONFIG_COUNT", (next + 1).to_string())
-            .env(format!("GIT_CONFIG_KEY_{next}"), format!("http.{}.extraHeader", self.url))
-            .env(format!("GIT_CONFIG_VALUE_{next}"), format!("Authorization: {authorization}"))
+        call.setting(&format!("http.{}.extraHeader", self.url), format!("Authorization: {authorization}"))
+    }
+
+    /// A call that fetches `wanted`, and nothing that it refers to, into the runner's git directory.
+    pub(crate) fn fetch_into(&self, git: &Git, options: &[&str], wanted: &[&str]) -> Call {
+        let fetch = ["fetch", "--quiet", "--no-tags", "--recurse-submodules=no"];
+        self.call(&[&fetch, options, &["--", &self.url], wanted].concat()).env("GIT_DIR", &git.dir)
     }
 }
 

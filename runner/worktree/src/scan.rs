@@ -1,11 +1,13 @@
 //! Finding, by metadata alone, the paths that may differ from the starting point.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use bstr::ByteSlice;
 use jern_policy::RepoPath;
 use rustix::fs::FileType;
 
+use crate::ignore::Ignores;
+use crate::newly_ignored::NewRules;
 use crate::root::{Entry, Root, Stat};
 use crate::start::Start;
 use crate::walk::{Folder, Walk};
@@ -17,6 +19,8 @@ const MAX_NEW_ENTRIES: usize = 100_000;
 const MAX_NEW_BYTES: u64 = 1 << 30;
 /// A checkpoint names them all, on one line of the trace.
 const MAX_NEW_PATH_BYTES: usize = 16 << 20;
+/// So many newly ignored files and folders are gone through by name. The rest of a folder is named as `*`.
+const MAX_NEWLY_IGNORED: usize = 100;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Scan {
@@ -25,10 +29,17 @@ pub(crate) struct Scan {
     pub(crate) removed: Vec<RepoPath>,
     /// What cannot be published, with all beneath it, and why.
     pub(crate) skipped: BTreeMap<RepoPath, String>,
+    pub(crate) new_rules: NewRules,
+    /// New files that only `new_rules` ignore.
+    pub(crate) newly_ignored: BTreeSet<RepoPath>,
 }
 
 struct Scanner<'a> {
+    root: &'a Root,
     start: &'a Start,
+    /// The starting rules with the new ones, once there are any.
+    ignores_now: Option<Ignores>,
+    newly_ignored_entries: usize,
     scan: Scan,
     /// The starting files that are still there.
     seen: Vec<&'a RepoPath>,
@@ -38,15 +49,33 @@ struct Scanner<'a> {
 }
 
 pub(crate) fn scan(root: &Root, start: &Start) -> Scan {
-    let seen = Vec::with_capacity(start.files.len());
-    let mut scanner =
-        Scanner { start, scan: Scan::default(), seen, new_entries: 0, new_bytes: 0, new_path_bytes: 0 };
+    scan_with(root, start, NewRules::default())
+}
+
+/// Scans as if `new_rules` were on disk.
+pub(crate) fn scan_with(root: &Root, start: &Start, new_rules: NewRules) -> Scan {
+    let mut scanner = Scanner {
+        root,
+        start,
+        ignores_now: None,
+        newly_ignored_entries: 0,
+        scan: Scan { new_rules, ..Scan::default() },
+        seen: Vec::with_capacity(start.files.len()),
+        new_entries: 0,
+        new_bytes: 0,
+        new_path_bytes: 0,
+    };
     let mut walk = Walk::new(root);
     while let Some((folder, entries)) = walk.next() {
         match entries {
             Ok(entries) => scanner.visit(folder, entries, &mut walk),
             Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => {}
             Err(cause) => scanner.skip(folder.path, format!("it cannot be read: {cause}")),
+        }
+    }
+    for submodule in &start.submodules {
+        if !root.stat(submodule).is_ok_and(|stat| stat.kind().is_dir()) {
+            scanner.skip(submodule.clone(), "it is a submodule");
         }
     }
     let Scanner { mut scan, seen, .. } = scanner;
@@ -82,6 +111,13 @@ impl Scanner<'_> {
         // A folder that is being written to may list a name twice.
         entries.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         entries.dedup_by(|a, b| a.path == b.path);
+        if !is_ignored && let Some(text) = self.scan.new_rules.load(self.root, start, &folder, &entries) {
+            self.ignores_now.get_or_insert_with(|| start.ignores.clone()).replace(&folder, text);
+        }
+        let is_newly_ignored = self
+            .ignores_now
+            .as_ref()
+            .is_some_and(|now| folder.ancestors().any(|step| now.names_folder(&step)));
         for entry in entries.into_iter().filter(|entry| entry.name() != b".git") {
             let is_folder = entry.stat.kind().is_dir();
             if let Some((path, before)) = start.files.get_key_value(&entry.path).filter(|_| !is_folder) {
@@ -96,6 +132,10 @@ impl Scanner<'_> {
                 walk.enter(Folder { path: entry.path, is_ignored });
             } else if is_ignored {
                 continue;
+            } else if is_newly_ignored
+                || self.ignores_now.as_ref().is_some_and(|now| now.names(&entry.path, is_folder))
+            {
+                self.name_newly_ignored(&folder, entry, walk);
             } else if self.new_entries >= MAX_NEW_ENTRIES || self.new_bytes > MAX_NEW_BYTES {
                 let why =
                     format!("new files past {MAX_NEW_ENTRIES} or {} GiB are left out", MAX_NEW_BYTES >> 30);
@@ -114,6 +154,21 @@ impl Scanner<'_> {
                     self.touch(&entry)
                 }
             }
+        }
+    }
+
+    fn name_newly_ignored(&mut self, folder: &RepoPath, entry: Entry, walk: &mut Walk) {
+        self.newly_ignored_entries += 1;
+        if self.newly_ignored_entries <= MAX_NEWLY_IGNORED {
+            if entry.stat.kind().is_dir() {
+                walk.enter(Folder { path: entry.path, is_ignored: false });
+            } else {
+                self.scan.newly_ignored.insert(entry.path);
+            }
+        } else if self.scan.newly_ignored.len() < 2 * MAX_NEWLY_IGNORED {
+            self.scan.newly_ignored.insert(folder.child(b"*"));
+        } else {
+            self.scan.newly_ignored.insert(RepoPath::default().child(b"*"));
         }
     }
 

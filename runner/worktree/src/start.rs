@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::history::History;
 use crate::ignore::Ignores;
+use crate::layout::Layout;
 use crate::root::{Root, Stat};
 use crate::walk::{Folder, Walk};
 
@@ -28,6 +29,9 @@ pub(crate) struct Start {
     pub(crate) submodules: HashSet<RepoPath>,
     pub(crate) ignores: Ignores,
     pub(crate) by_setup: HashMap<RepoPath, crate::setup::BySetup>,
+    /// Saved in a file of its own.
+    #[serde(skip)]
+    pub(crate) layout: Layout,
 }
 
 impl Start {

@@ -9,11 +9,13 @@ use rustix::fs::{Gid, Uid};
 
 use crate::change::Memory;
 use crate::error::Step;
-use crate::fill::{check_out, continue_from, copy_folder};
+use crate::fill::{check_out, copy_commit, copy_folder};
 use crate::git::Git;
 use crate::history::{History, Repository};
+use crate::layout::Layout;
 use crate::resolve::resolve;
 use crate::root::Root;
+use crate::sources::Sources;
 use crate::start::Start;
 use crate::{Cancel, Checkpoint, Error, FileError, Remote, Withheld};
 
@@ -68,6 +70,10 @@ impl Place {
     pub(crate) fn start_file(&self) -> PathBuf {
         self.folder.join("start")
     }
+
+    fn layout_file(&self) -> PathBuf {
+        self.folder.join("layout")
+    }
 }
 
 #[derive(Debug)]
@@ -80,14 +86,41 @@ pub struct WorkTree {
     pub withheld: Withheld,
     /// Also lets only one thread at a time use the staging folder.
     pub(crate) memory: Mutex<Memory>,
+    /// What keeps the content of LFS files from the remote, if anything does.
+    pub(crate) lfs_obstacle: Mutex<Option<String>>,
 }
 
 impl WorkTree {
+    /// Makes the tree at `place`, from `origin` or from the branch that is `continued`.
     pub fn create(place: Place, origin: &Origin, continued: Option<&Continued>) -> Result<Self, Error> {
+        Self::make(place, origin, continued, continued.map(|continued| &continued.remote))
+    }
+
+    /// Like [`Self::create`], for a change that will be pushed to `remote`. That is also asked for what the
+    /// origin lacks: submodules, Git LFS content, and the rest of a partial clone.
+    pub fn create_to_publish(
+        place: Place,
+        origin: &Origin,
+        continued: Option<&Continued>,
+        remote: &Remote,
+    ) -> Result<Self, Error> {
+        let mut tree = Self::make(place, origin, continued, Some(remote))?;
+        tree.withhold_lfs_unless_possible(remote);
+        if matches!(origin, Origin::Remote { remote: source, .. } if source.url == remote.url) {
+            // It all came from there.
+            tree.start.layout.lfs.starting.clear();
+        }
+        Ok(tree)
+    }
+
+    fn make(
+        place: Place,
+        origin: &Origin,
+        continued: Option<&Continued>,
+        other_remote: Option<&Remote>,
+    ) -> Result<Self, Error> {
         let root = place.make_root()?;
         let (git, cancel) = (place.git(), &place.cancel);
-        let start_from =
-            |history| check_out(&place, &root, continue_from(&place, history, continued)?, None, &git);
         let start = match origin {
             Origin::Folder { path, private } => copy_folder(&place, &root, &real(path)?, private)?,
             Origin::Commit { path, reference } => {
@@ -95,28 +128,44 @@ impl WorkTree {
                 let repository = Repository::around(&path)?.filter(|repository| repository.top == path);
                 let repository =
                     repository.ok_or_else(|| Error::NotARepository(path.display().to_string()))?;
-                start_from(History::from_repository(&git, &repository, Some(reference), cancel)?)?
+                let history = History::from_repository(&git, &repository, Some(reference), cancel)?;
+                copy_commit(
+                    &place,
+                    &root,
+                    history,
+                    continued,
+                    &Sources::new(Some(&repository), other_remote),
+                )?
             }
             Origin::Remote { remote, reference } => {
-                start_from(History::from_remote(&git, remote, reference.as_deref(), cancel)?)?
+                let history = History::from_remote(&git, remote, reference.as_deref(), cancel)?;
+                let sources = Sources::new(None, [remote].into_iter().chain(other_remote));
+                copy_commit(&place, &root, history, continued, &sources)?
             }
         };
+        start.layout.save(&place.layout_file()).step("record the starting point")?;
         start.save(&place.start_file()).step("record the starting point")?;
-        Ok(Self { place, root, git, start, withheld: Withheld::default(), memory: Mutex::default() })
+        Ok(Self::of(place, root, start))
     }
 
     /// Opens the tree of a run that died, so that its change can be saved.
     pub fn reopen(place: Place) -> Result<Self, Error> {
         let root = Root::open(&place.files(), place.owner).step("open the work tree")?;
         let start = Start::load(&place.start_file()).step("read the starting point")?;
-        Ok(Self {
+        let layout = Layout::load(&place.layout_file()).step("read the starting point")?;
+        Ok(Self::of(place, root, Start { layout, ..start }))
+    }
+
+    fn of(place: Place, root: Root, start: Start) -> Self {
+        Self {
             git: place.git(),
             place,
             root,
             start,
             withheld: Withheld::default(),
             memory: Mutex::default(),
-        })
+            lfs_obstacle: Mutex::default(),
+        }
     }
 
     /// The copy itself: the one folder here that the agent may be given.
@@ -136,6 +185,12 @@ impl WorkTree {
     /// Ignores new files that match these `.gitignore` lines too.
     pub fn ignore(&mut self, patterns: &str) {
         self.start.ignores.add_outer(RepoPath::default(), patterns.into());
+    }
+
+    /// How the tree differs from what its repository would lead one to expect, a sentence each: submodules
+    /// that are empty, Git LFS files that are only pointers, a sparse checkout, a partial history.
+    pub fn notes(&self) -> &[String] {
+        &self.start.layout.notes
     }
 
     /// The commit that the tree started from.
@@ -162,13 +217,13 @@ impl WorkTree {
     pub fn copy_of(&self, checkpoint: &Checkpoint, folder: PathBuf) -> Result<Self, Error> {
         let place = Place { folder, ..self.place.clone() };
         let root = place.make_root()?;
-        let (git, history) = (place.git(), History::borrowed(&place.git(), &self.git, &self.start.history)?);
+        let history = History::borrowed(&place.git(), &self.git, &self.start.history)?;
         let start = check_out(&place, &root, history, Some(&checkpoint.change.kept_tree), &self.git)?;
         // Git holds no empty folder.
         for folder in &self.start.empty {
             let _ = root.make_folder(folder);
         }
-        Ok(Self { place, root, git, start, withheld: Withheld::default(), memory: Mutex::default() })
+        Ok(Self::of(place, root, start))
     }
 
     /// A tree at `place`, whose files are there already, with this one's history and ignore rules.
@@ -176,7 +231,7 @@ impl WorkTree {
         let (root, git) = (Root::open(&place.files(), place.owner).step("open the work tree")?, place.git());
         let history = History::borrowed(&git, &self.git, &self.start.history)?;
         let start = Start { history, ignores: self.start.ignores.clone(), ..Start::default() };
-        Ok(Self { place, root, git, start, withheld: Withheld::default(), memory: Mutex::default() })
+        Ok(Self::of(place, root, start))
     }
 
     /// Frees the disk of a copy that has served its purpose. What stays goes with the folder around it.

@@ -33,11 +33,12 @@ impl WorkTree {
         tree: &str,
     ) -> Result<Vec<Option<String>>, Error> {
         let mut reasons = Vec::new();
+        let mut by_lfs = self.lfs_withholdings(files, tree)?;
         for batch in files.chunks(BATCH) {
             let is_near = self.holds_a_secret(batch)?;
             for file in batch {
                 let added = if is_near { self.added_text(file, tree)? } else { Vec::new() };
-                reasons.push(self.withheld.why(file, &added));
+                reasons.push(self.withheld.why(file, &added).or(by_lfs.remove(&file.path)));
             }
         }
         Ok(reasons)
