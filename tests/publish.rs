@@ -70,15 +70,16 @@ fn the_base_branch_and_a_dirty_folder_are_refused_and_any_git_url_will_do() {
 }
 
 #[test]
-fn a_branch_that_somebody_else_moved_is_never_forced_and_the_patch_stays() {
+fn a_branch_that_somebody_else_moved_is_never_forced() {
     let world = World::new();
     let script = format!("touch mine; echo ready; until [ -e {} ]; do sleep 0.02; done", world.at("bin/go"));
     let mut running = world.start(merged(world.github(), shell_agent(&script)));
     running.wait_for("agent.log", "ready");
     world.outside("cd repo; touch theirs; git add .; git commit -qm theirs; git push -q ../remote.git HEAD:work; touch ../bin/go");
-    let run = running.wait().exits(1);
-    assert_has(&(run.file("changes.patch") + run.reason()), &["b/mine", "the final push failed"]);
-    assert_eq!((on_branch(&world).as_str(), world.github_log("POST", "").len()), ("a.txt theirs\n", 0));
+    let run = running.wait().ok();
+    let beside = run.receipt["published"]["branch"].as_str().unwrap();
+    assert_eq!(world.outside(&format!("git -C remote.git ls-tree --name-only {beside}")), "a.txt\nmine\n");
+    assert_eq!(on_branch(&world), "a.txt theirs\n");
 }
 
 #[test]

@@ -61,7 +61,7 @@ fn a_submodule_and_linked_hooks_do_not_get_in_the_way() {
 }
 
 #[test]
-fn nothing_that_the_agent_configures_runs_outside_or_moves_the_change() {
+fn nothing_that_the_agent_configures_runs_outside_or_hides_a_change() {
     let world = World::new();
     world.write("repo/.gitignore", "build/\n").commit();
     let script = format!(
@@ -71,10 +71,8 @@ fn nothing_that_the_agent_configures_runs_outside_or_moves_the_change() {
         world.at("canary")
     );
     let run = world.sh(&script).ok();
-    assert_eq!(
-        run.paths("changed"),
-        [".gitattributes", ".gitignore", "a.txt", "hidden/.gitignore", "hidden/h"]
-    );
+    assert_eq!(run.paths("changed"), [".gitattributes", ".gitignore", "a.txt"]);
+    assert_eq!(run.paths("left_out"), ["hidden/.gitignore", "hidden/h"]);
     assert_has(&run.file("changes.patch"), &["-one\n+ONE\n"]);
     assert!(!world.path("canary").exists());
 }
