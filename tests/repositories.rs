@@ -65,6 +65,20 @@ fn a_partial_clone_that_cannot_be_completed_is_refused_with_the_remedy() {
 }
 
 #[test]
+fn the_url_of_a_partial_clone_is_refused_with_the_remedy() {
+    let world = World::new();
+    let url = format!("file://{}", cloned(&world, "--filter=blob:none").at("clone"));
+    world.sh_with(json!({"repo": {"source": url}}), "true").refused_with(&["partial clone", "--refetch"]);
+}
+
+#[test]
+fn a_remote_tracking_branch_whose_commit_is_gone_is_passed_over() {
+    let world = World::new();
+    cloned(&world, "").write("clone/.git/refs/remotes/origin/stale", format!("{}\n", "1".repeat(40)));
+    assert_lacks(&world.sh_with(of_clone(), "git branch -a; git log origin/main").ok().log(), &["stale"]);
+}
+
+#[test]
 fn a_shallow_clone_has_a_note_on_its_history() {
     assert_has(
         &cloned(&World::new(), "--depth=1").sh_with(of_clone(), "git log").ok().notes(),

@@ -159,7 +159,12 @@ impl History {
     ) -> Result<Self, Error> {
         let clone =
             remote.call(&["clone", "--quiet", "--bare", "--no-local", "--template=", "--", &remote.url]);
-        clone.arg(&git.dir).env("GIT_DEFAULT_REF_FORMAT", "files").cancelled_by(cancel).run()?;
+        match clone.arg(&git.dir).env("GIT_DEFAULT_REF_FORMAT", "files").cancelled_by(cancel).run() {
+            Err(Error::Git { message, .. }) if message.contains("from promisor remote") => {
+                return Err(partial::incomplete("git cannot clone one"));
+            }
+            cloned => cloned?,
+        }
         fs::create_dir_all(git.dir.join("hooks")).step("make the runner's git directory")?;
         let mut refs = refs::list(|arguments| git.call(arguments))?;
         refs.extend(refs::tracking(&refs, branch_of(&git.dir).as_deref()));

@@ -17,7 +17,9 @@ pub(crate) struct Ref {
 /// Lists the refs of the repository that `git` makes calls in.
 pub(crate) fn list(git: impl Fn(&[&str]) -> Call) -> Result<Vec<Ref>, Error> {
     let format = "--format=%(objectname) %(refname) %(symref)";
-    let listing = git(&["for-each-ref", format, "refs/heads", "refs/tags", "refs/remotes"]).text()?;
+    let list = git(&["for-each-ref", format, "refs/heads", "refs/tags", "refs/remotes"]);
+    // A stale ref whose commit is gone is passed over.
+    let listing = list.env("GIT_REF_PARANOIA", "0").text()?;
     let parse = |line: &str| {
         let mut words = line.split(' ').map(str::to_owned);
         Some(Ref {
