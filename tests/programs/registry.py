@@ -106,5 +106,8 @@ class Registry(SimpleHTTPRequestHandler):
 class Server(ThreadingHTTPServer):
     request_queue_size = 256
 
+    def handle_error(self, *_):
+        pass
+
 
 Server(("127.0.0.1", 9300), functools.partial(Registry, directory=ROOT)).serve_forever()

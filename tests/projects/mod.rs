@@ -6,5 +6,6 @@ mod discovery;
 mod node;
 mod own_setup;
 mod python;
+mod revision;
 mod slow;
 mod toolchains;

@@ -20,7 +20,7 @@ set_aside() {
   for file; do
     [ -e "$file" ] || continue
     mv "$file" "$file.set-aside" && cp "$file.set-aside" "$file" && chmod u+w "$file" || return
-    printf '%s\0' "$PWD/$file" >>/tmp/set-aside
+    printf '%s\0' "$(realpath --no-symlinks "$file")" >>/tmp/set-aside
   done
 }
 
@@ -132,6 +132,13 @@ yarn_use_registry() {
     default=${default#*://}
     sed -E -i "s|(resolved \"?)https?://${default%/}/|\1${npm_config_registry%/}/|" yarn.lock || return
   done
+}
+
+# Some versions of Bun take an empty address in the lock for their default registry, whatever is configured.
+bun_use_registry() {
+  [ -e bun.lock ] || return 0
+  set_aside bun.lock &&
+    sed -E -i 's|\["((@[^"/]+/)?([^"/@]+))@([0-9][^"]*)", ""|["\1@\4", "'"${npm_config_registry%/}"'/\1/-/\3-\4.tgz"|' bun.lock
 }
 
 # refresh_copy SOURCE COPY: some managers copy a `file:` dependency, which would then go stale.

@@ -32,7 +32,7 @@ impl Manager for Bun {
         };
         let dialect = Dialect {
             program: "bun",
-            install: vec![install],
+            install: vec!["bun_use_registry".to_owned(), install],
             implied: None,
             runs_hooks: true,
             test_members: None,

@@ -24,6 +24,8 @@ pub(super) fn access() -> Access {
         SETTINGS,
         format!("<configuration><packageSources>{sources}</packageSources></configuration>\n"),
     ));
+    // Without this mark NuGet changes the mode of that file, and then the result cannot be cached.
+    access.files.push((".local/share/NuGet/Migrations/1", String::new()));
     access
 }
 

@@ -110,8 +110,7 @@ fn from_npm(tool: &Tool, wants: &[Want], majors: &[u64]) -> (Vec<String>, Option
 
 /// What is wanted and then, should the registry lack that, the newest.
 fn from_pypi(tool: &Tool, wants: &[Want]) -> Vec<String> {
-    // This extra holds PDM to the versions of its dependencies that it was tested with.
-    let package = if tool.name == "pdm" { "pdm[locked]" } else { tool.name };
+    let package = tool.name;
     let requirement = |want: &Want| match want.specifiers(tool) {
         Some(specifiers) => Some(format!("{package}{specifiers}")),
         None => {
