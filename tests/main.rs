@@ -26,6 +26,7 @@ mod projects;
 mod publish;
 mod radius;
 mod repositories;
+mod released;
 mod secrets;
 mod services;
 mod setup;
