@@ -4,7 +4,7 @@ export JERN_TEST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/jern-runner-too
 # Each test makes a network namespace, which an ordinary user may do only within a user namespace.
 AS_OWNER := $(if $(filter 0,$(shell id -u)),,unshare --user --map-root-user)
 
-.PHONY: demo test test-managers lint schemas dist bench test-dist test-container test-fleet
+.PHONY: demo test test-managers lint semver schemas dist bench test-dist test-container test-fleet
 
 demo:
 	@scripts/install-packages demo
@@ -36,5 +36,5 @@ schemas:
 bench:
 	@bench/run $(ONLY)
 
-dist test-dist test-container test-fleet:
+semver dist test-dist test-container test-fleet:
 	scripts/$@
