@@ -27,6 +27,8 @@ lint:
 	@scripts/install-packages test
 	@scripts/install-test-tools
 	scripts/lint
+	@# `cargo fmt` does not see the modules that a macro declares.
+	rustfmt --edition 2024 --check mcp/src/tools/*.rs
 
 schemas:
 	cargo build --locked

@@ -3,49 +3,23 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use jern_policy::{Decision, Denial, Policy};
+use jern_policy::{Denial, Policy};
 use serde_json::Value;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::catalogue::{TOOLS, Tool};
-use crate::judge::Verdict;
-use crate::{Machine, Reply};
+use crate::context::Context;
+use crate::tool::Tool;
+use crate::tools::{TOOLS, Verdict, judge};
+use crate::{Event, Machine, Reply};
 
 const MAX_CALLS_AT_ONCE: usize = 32;
 const STOPPED: &str = "the call was stopped: its caller left, or the attempt ended";
 
-/// Each call gives a `Call`, a `Decision` and a `Result`, in that order, under one id.
-#[derive(Debug)]
-pub enum Event<'a> {
-    Call {
-        id: u64,
-        tool: &'a str,
-        input: &'a Value,
-    },
-    /// `call` is the tool's name in policy, with the command, path or address that it concerns.
-    Decision {
-        id: u64,
-        call: String,
-        decision: &'a Decision,
-    },
-    EditApplied {
-        path: String,
-        lines_changed: u64,
-    },
-    Result {
-        id: u64,
-        reply: &'a Reply,
-    },
-}
-
+/// The way in to the tools of one attempt.
 pub struct Gate {
-    pub(crate) policy: Arc<Policy>,
-    pub(crate) machine: Arc<dyn Machine>,
-    pub(crate) report: Box<dyn Fn(Event) -> bool + Send + Sync>,
-    /// Held from an edit's plan to its write, so that two cannot each fit a limit that only one does.
-    pub(crate) editing: Arc<Mutex<()>>,
+    pub(crate) context: Arc<Context>,
     pub(crate) closing: CancellationToken,
     pub(crate) requests: AtomicU64,
     calls: AtomicU64,
@@ -54,17 +28,14 @@ pub struct Gate {
 }
 
 impl Gate {
-    /// `report` returns whether the event was recorded. What was not is not carried out.
+    /// Makes a gate. `report` returns whether it recorded the event, and an unrecorded call is not carried out.
     pub fn new(
         policy: Arc<Policy>,
         machine: Arc<dyn Machine>,
         report: impl Fn(Event) -> bool + Send + Sync + 'static,
     ) -> Arc<Self> {
         Arc::new(Self {
-            policy,
-            machine,
-            report: Box::new(report),
-            editing: Arc::default(),
+            context: Context { policy, machine, report: Box::new(report), editing: Arc::default() }.into(),
             closing: CancellationToken::new(),
             requests: 0.into(),
             calls: 0.into(),
@@ -73,11 +44,12 @@ impl Gate {
         })
     }
 
-    /// If the caller goes away, the call is stopped, and still recorded to its end.
+    /// Makes one call. If the caller goes away, the call is stopped, and still recorded to its end.
     pub async fn call(self: &Arc<Self>, tool: &str, input: Value) -> Reply {
         let stop = self.closing.child_token();
         let _stop_on_drop = stop.clone().drop_guard();
-        let (gate, tool) = (self.clone(), tool.to_owned());
+        let gate = self.clone();
+        let tool = tool.to_owned();
         let call = self.running.spawn(async move { gate.pass(&tool, &input, &stop).await });
         call.await.unwrap_or_else(|_| Err("the tool failed unexpectedly".to_owned()).into())
     }
@@ -96,40 +68,36 @@ impl Gate {
 
     /// The tools that policy grants.
     pub(crate) fn listed(&self) -> impl Iterator<Item = &'static Tool> {
-        TOOLS.iter().filter(|tool| self.policy.tool(tool.name).is_ok())
+        TOOLS.iter().filter(|tool| tool.grant(&self.context.policy, &Value::Null).is_ok())
     }
 
     async fn pass(&self, tool: &str, input: &Value, stop: &CancellationToken) -> Reply {
         let id = self.calls.fetch_add(1, Ordering::Relaxed) + 1;
-        let is_recorded = (self.report)(Event::Call { id, tool, input });
-        let judged =
-            stop.run_until_cancelled(async { (self.turns.acquire().await, self.judge(tool, input).await) });
-        let (_turn, verdict) = judged.await.unzip();
-        let Verdict { decision, action } = verdict.unwrap_or_else(|| Verdict {
-            decision: Err(Denial::by_runner(STOPPED)),
-            action: Err(STOPPED.to_owned()),
-        });
-        let is_recorded =
-            (self.report)(Event::Decision { id, call: describe(tool, input), decision: &decision })
-                && is_recorded;
+        let report = &self.context.report;
+        let mut is_recorded = report(Event::Call { id, tool, input });
+        let judging = async { (self.turns.acquire().await, judge(&self.context, tool, input).await) };
+        let (_turn, verdict) = stop.run_until_cancelled(judging).await.unzip();
+        let Verdict { decision, work } =
+            verdict.unwrap_or_else(|| Verdict::denied(Denial::by_runner(STOPPED)));
+        is_recorded &= report(Event::Decision { id, call: describe(tool, input), decision: &decision });
         let work = async {
             if !is_recorded {
                 return Err("the trace cannot be written, so nothing more is done".to_owned());
             }
-            decision.map_err(|denial| format!("refused: {denial}"))?;
-            self.perform(action?).await
+            work?.await
         };
         let reply =
             Reply::from(stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(STOPPED.to_owned())));
-        (self.report)(Event::Result { id, reply: &reply });
+        report(Event::Result { id, reply: &reply });
         reply
     }
 }
 
 fn describe(tool: &str, input: &Value) -> String {
-    let subject = ["command", "path", "url", "selector", "name", "key", "pattern"]
-        .iter()
-        .find_map(|key| input.get(key)?.as_str());
-    let call = [Some(jern_policy::policy_name(tool)), subject.map(str::to_owned)];
-    call.into_iter().flatten().collect::<Vec<_>>().join(" ")
+    let name = jern_policy::policy_name(tool);
+    let keys = ["command", "path", "url", "selector", "name", "key", "pattern"];
+    match keys.iter().find_map(|key| input[key].as_str()) {
+        Some(subject) => format!("{name} {subject}"),
+        None => name,
+    }
 }

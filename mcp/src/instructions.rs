@@ -6,7 +6,7 @@ use crate::Gate;
 
 impl Gate {
     pub fn instructions(&self) -> String {
-        let policy = &*self.policy;
+        let policy = &*self.context.policy;
         let has = |tool| policy.tool(tool).is_ok();
         let tools: Vec<_> = self.listed().map(|tool| tool.name).collect();
         let mut lines = vec![
@@ -29,7 +29,7 @@ impl Gate {
         if has("browser_screenshot") {
             lines.push("You read pages as text. Screenshots are for the reviewer: say in your summary what each one shows.".to_owned());
         }
-        lines.extend(self.machine.notes().iter().map(|note| format!("Note: {note}.")));
+        lines.extend(self.context.machine.notes().iter().map(|note| format!("Note: {note}.")));
         lines.join("\n")
     }
 }

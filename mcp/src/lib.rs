@@ -1,4 +1,4 @@
-//! The `jern` MCP server: the tool catalogue, the one policy gate before it, and the ways in.
+//! The `jern` MCP server: the tools, the one policy gate before it, and the ways in.
 //!
 //! Every call, however it arrives, goes through [`Gate::call`]. The gate reaches the machine only
 //! through the [`Machine`] trait, and reports each step as an [`Event`].
@@ -20,20 +20,21 @@
 #![forbid(unsafe_code)]
 
 mod bridge;
-mod catalogue;
 mod client;
+mod context;
 mod gate;
 mod instructions;
-mod judge;
 mod machine;
-mod perform;
 mod reply;
 mod server;
+mod tool;
+mod tools;
 
 pub use bridge::bridge;
-pub use catalogue::{check_call, check_name};
 pub use client::{Client, ClientError};
-pub use gate::{Event, Gate};
+pub use context::Event;
+pub use gate::Gate;
 pub use machine::{CommandEnd, GitHubRead, Machine, PlannedEdit, Ran, Rewrite, Unresolved};
 pub use reply::Reply;
 pub use server::serve;
+pub use tools::{check_call, check_name};

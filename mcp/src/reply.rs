@@ -38,6 +38,11 @@ pub(crate) fn head_and_tail(text: &str, room: usize) -> String {
     format!("{head}\n[cut: the middle of the output is left out]\n{tail}")
 }
 
+/// `text`, or `instead` if it is empty.
+pub(crate) fn or_else(text: String, instead: &str) -> String {
+    if text.is_empty() { instead.to_owned() } else { text }
+}
+
 /// How many bytes of these characters fit.
 fn fitting(characters: impl Iterator<Item = char>, mut room: usize) -> usize {
     let fits = |c: &char| {

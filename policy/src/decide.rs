@@ -82,6 +82,13 @@ impl Policy {
         })
     }
 
+    /// May `tool` be called, if whatever grants `other` grants it too? Denying either refuses it.
+    pub fn tool_with(&self, tool: &str, other: &str) -> Decision {
+        self.not_denied(&policy_name(tool))?;
+        self.not_denied(&policy_name(other))?;
+        self.tool(tool).or_else(|denial| self.tool(other).or(Err(denial)))
+    }
+
     /// May the `shell` tool run `command`?
     pub fn command(&self, command: &str) -> Decision {
         self.not_denied("shell")?;

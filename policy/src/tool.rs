@@ -101,7 +101,8 @@ pub(crate) enum ToolPattern {
 impl ToolPattern {
     pub(crate) fn matches(&self, tool: &str) -> bool {
         match self {
-            Self::Name(name) => name == tool,
+            // A tool that is not listed in this file may be written with its prefix or without.
+            Self::Name(name) => name == tool || name.strip_prefix(MCP_PREFIX) == Some(tool),
             Self::Prefix(prefix) => tool.starts_with(prefix),
             Self::Pack((_, tools)) => tools.contains(&tool),
         }

@@ -48,6 +48,26 @@ fn deny_wins_over_names_prefixes_packs_and_defaults() {
 }
 
 #[test]
+fn a_tool_is_granted_with_another() {
+    let grants = |text| baseline(text).tool_with("move_file", "apply_patch").is_ok();
+    assert!(grants(r#"{"allow": ["pack:edit"]}"#));
+    assert!(grants(r#"{"allow": ["move_file"]}"#));
+    assert!(!grants(r#"{"allow": ["write_file"]}"#));
+}
+
+#[test]
+fn a_tool_that_is_granted_with_another_is_refused_if_either_is_denied() {
+    let grants = |denied| {
+        let policy = baseline(&format!(r#"{{"allow": ["*"], "deny": ["{denied}"]}}"#));
+        policy.tool_with("new_tool", "apply_patch").is_ok()
+    };
+    assert!(grants("write_file"));
+    for denied in ["new_tool", "mcp__jern__new_tool", "apply_patch", "pack:edit"] {
+        assert!(!grants(denied), "{denied}");
+    }
+}
+
+#[test]
 fn shell_allow_matches_whole_words_and_never_an_operator() {
     let policy = baseline(r#"{"shell_allow": ["python3", "git status"]}"#);
     assert!(policy.tool("shell").is_ok());

@@ -1,0 +1,135 @@
+//! The list of tools, and putting a call to policy. Each file here begins with `use super::*`.
+
+use std::sync::{Arc, LazyLock};
+
+use jern_policy::json::closest;
+use jern_policy::{Decision, Denial, RepoPath};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::context::Context;
+use crate::reply::{ROOM, head, or_else};
+use crate::tool::{Answer, Obstacle, Tool, Work};
+
+/// Declares each module, and lists what its `tools()` returns.
+macro_rules! tools {
+    ($($file:ident,)*) => {
+        $(mod $file;)*
+        pub(crate) static TOOLS: LazyLock<Vec<Tool>> =
+            LazyLock::new(|| [$($file::tools()),*].into_iter().flatten().collect());
+    };
+}
+
+// In the order in which an agent is shown them.
+tools! {
+    read_file,
+    list_dir,
+    grep,
+    edit,
+    shell,
+    git_diff,
+    policy_check,
+    browser,
+    fetch_page,
+    start_service,
+    github,
+    ask_human,
+}
+
+// The arguments of a tool that takes none. A doc comment here would be shown to the model.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Nothing {}
+
+// The arguments of a tool that takes one optional path.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct OptionalPath {
+    /// From the work tree's root, which is the default.
+    path: Option<String>,
+}
+
+/// The `judge` of a tool that only looks at an [`OptionalPath`].
+async fn resolve(context: Arc<Context>, OptionalPath { path }: OptionalPath) -> Result<RepoPath, Obstacle> {
+    Ok(context.machine.resolve(path.as_deref().unwrap_or("."))?)
+}
+
+/// Finds a tool by its own name, or by the one that an MCP client gives it.
+fn named(name: &str) -> Result<&'static Tool, String> {
+    let name = jern_policy::served_name(name);
+    TOOLS.iter().find(|tool| tool.name == name.strip_prefix("mcp__jern__").unwrap_or(name)).ok_or_else(|| {
+        let shown: String = name.chars().take(100).collect();
+        match closest(name, TOOLS.iter().map(|tool| tool.name)) {
+            Some(meant) => format!("there is no tool called {shown:?}; did you mean {meant:?}?"),
+            None => format!("there is no tool called {shown:?}"),
+        }
+    })
+}
+
+/// Checks that a tool exists.
+pub fn check_name(tool: &str) -> Result<(), String> {
+    named(tool).map(drop)
+}
+
+/// Checks, without calling it, that a tool exists and that `input` fits it.
+pub fn check_call(tool: &str, input: &Value) -> Result<(), String> {
+    named(tool)?.parse(input).map(drop)
+}
+
+pub(crate) struct Verdict {
+    pub(crate) decision: Decision,
+    /// What is to be done, or the reply that says why it is not.
+    pub(crate) work: Result<Work, String>,
+}
+
+impl Verdict {
+    pub(crate) fn denied(denial: Denial) -> Self {
+        Self { work: Err(format!("refused: {denial}")), decision: Err(denial) }
+    }
+}
+
+/// Puts a call to policy, and changes nothing.
+pub(crate) async fn judge(context: &Arc<Context>, name: &str, input: &Value) -> Verdict {
+    let granted = named(name).map_err(Denial::by_runner);
+    let (grant, tool) = match granted.and_then(|tool| Ok((tool.grant(&context.policy, input)?, tool))) {
+        Ok(granted) => granted,
+        Err(denial) => return Verdict::denied(denial),
+    };
+    let work = match tool.parse(input) {
+        Ok(call) => call(context.clone()).await,
+        Err(why) => Err(Obstacle::Unfit(why)),
+    };
+    match work {
+        Ok(work) => Verdict { decision: Ok(grant), work: Ok(work) },
+        Err(Obstacle::Unfit(why)) => Verdict { decision: Ok(grant), work: Err(why) },
+        Err(Obstacle::Denied(denial)) => Verdict::denied(denial),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_open_profile_with_the_browser_grants_every_tool() {
+        let policy = jern_policy::Sources { browser: true, ..Default::default() }.pin().unwrap();
+        for tool in TOOLS.iter() {
+            assert!(tool.grant(&policy, &Value::Null).is_ok(), "{} needs `granted_with`", tool.name);
+        }
+    }
+
+    #[test]
+    fn every_tool_refuses_an_unknown_argument() {
+        for tool in TOOLS.iter() {
+            assert_eq!((tool.schema)()["additionalProperties"], false, "{}", tool.name);
+        }
+    }
+
+    #[test]
+    fn every_name_leads_to_its_own_tool() {
+        for tool in TOOLS.iter() {
+            assert!(std::ptr::eq(named(tool.name).unwrap(), tool), "{}", tool.name);
+        }
+    }
+}
