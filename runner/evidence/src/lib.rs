@@ -14,7 +14,6 @@
 //! ```
 #![forbid(unsafe_code)]
 
-mod derive;
 mod detail;
 mod error;
 mod event;
@@ -24,10 +23,11 @@ mod receipt;
 mod redact;
 mod render;
 mod report;
-mod rows;
+mod sections;
 mod signature;
 mod trace;
 mod verify;
+mod words;
 
 pub use detail::{Detail, Toolchain, Topic};
 pub use error::Error;
@@ -37,10 +37,10 @@ pub use parcel::{Identities, Parcel, Recipients};
 pub use receipt::Receipt;
 pub use redact::{RedactedStream, Redactor};
 pub use render::{markdown_text, terminal_text};
-pub use rows::{clip, plural};
 pub use signature::{PublicKey, SigningKey};
 pub use trace::{Line, Trace};
 pub use verify::Verified;
+pub use words::{clip, plural};
 
 /// The format of the trace and of the receipt.
 pub const SCHEMA_VERSION: u32 = 1;

@@ -5,10 +5,18 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Check, FileChange, Held, LeftOut, MachineSize, Outcome, Published, Setup, Toolchain, VerificationStatus,
-    sha256,
-};
+use crate::sections::browser::BrowserFacts;
+use crate::sections::files::Files;
+use crate::sections::machine::MachineFacts;
+use crate::sections::model::{ModelFacts, Tokens};
+use crate::sections::network::Network;
+use crate::sections::policy::PolicyFacts;
+use crate::sections::sandbox::SandboxFacts;
+use crate::sections::services::Services;
+use crate::sections::setup::SetupFacts;
+use crate::sections::verification::Verification;
+use crate::sections::{self, Row};
+use crate::{Error, Folder, Outcome, Published, sha256};
 
 /// What held during one attempt.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -38,146 +46,40 @@ pub struct Receipt {
     pub evidence: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct PolicyFacts {
-    /// `baseline`, `profile`, `jern.json` or `open`.
-    pub source: String,
-    pub path: String,
-    pub digest: String,
-    pub file_sha256: String,
-    /// Decisions on tool calls.
-    pub allowed: u64,
-    pub denied: u64,
-    /// Whether the agent could also run commands of its own, which `shell_allow` did not bind.
-    pub tool_calls_only: bool,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct ModelFacts {
-    pub name: Option<String>,
-    pub calls: u64,
-    /// Calls whose reply was cut off.
-    pub incomplete: u64,
-    /// Calls that were answered without usage. Their tokens are unknown, not zero.
-    pub unmetered: u64,
-    /// Where the prices of the estimate came from.
-    pub priced_by: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Tokens {
-    /// With cache reads and writes in full.
-    pub input: u64,
-    pub output: u64,
-    /// What counts towards the cap: cache reads at a tenth, and the rest in full.
-    pub counted: u64,
-    pub cap: u64,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Files {
-    /// Only what may be published.
-    pub changed: Vec<FileChange>,
-    pub left_out: Vec<LeftOut>,
-    pub max_files: Option<u64>,
-    pub max_lines: Option<u64>,
-    pub protected: Vec<String>,
-    /// How the work tree, or the published branch, differs from what one would expect.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Services {
-    pub declared: Vec<String>,
-    pub started: Vec<String>,
-    /// What served a started service, where that was not the declared version.
-    pub served_by: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Network {
-    pub allowed: Vec<String>,
-    #[serde(flatten)]
-    pub traffic: Traffic,
-    /// With one, checking addresses was that proxy's job.
-    pub upstream_proxy: Option<String>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Traffic {
-    /// Tunnels, plain HTTP requests and page fetches, by host.
-    pub contacts: BTreeMap<String, u64>,
-    pub refused: BTreeMap<String, u64>,
-    /// Allowed, but not reached.
-    pub failed: BTreeMap<String, u64>,
-    pub sent_bytes: u64,
-    pub received_bytes: u64,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct BrowserFacts {
-    /// Page loads.
-    pub pages: u64,
-    pub hosts: Vec<String>,
-    pub screenshots: u64,
-    pub console_errors: u64,
-    pub failed_requests: u64,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct SetupFacts {
-    #[serde(flatten)]
-    pub setup: Setup,
-    #[serde(flatten)]
-    pub traffic: Traffic,
-    /// The versions that the repository asks for, and those that ran.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub toolchains: Option<Vec<Toolchain>>,
-    /// What was not set up as the repository asks.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
-}
-
-/// The agent's sandbox, or setup's if the agent never started.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct SandboxFacts {
-    #[serde(flatten)]
-    pub held: Held,
-    /// Those of any sandbox of the attempt.
-    pub bounds_hit: Vec<String>,
-    /// Whether every sandbox was confirmed empty.
-    pub sealed: bool,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct MachineFacts {
-    #[serde(flatten)]
-    pub size: MachineSize,
-    pub wall_ms: u64,
-    /// Of all that ran confined.
-    pub cpu_ms: u64,
-    pub peak_memory_mb: u64,
-    /// For a named machine.
-    pub cost_usd: Option<f64>,
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Verification {
-    pub status: VerificationStatus,
-    pub checks: Vec<Check>,
-    pub browser: BrowserFacts,
-    #[serde(flatten)]
-    pub traffic: Traffic,
-    /// The test command that ran for want of one in the policy. Its result changes no outcome.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub inferred_command: Option<String>,
-    /// What the checks do not show.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub notes: Vec<String>,
-}
-
 impl Receipt {
+    /// Derives the receipt from a folder's trace, in one pass and bounded memory. A trace that has no end
+    /// gives an `abandoned` receipt.
+    pub fn derive(folder: &Folder) -> Result<Self, Error> {
+        let mut receipt = Self::default();
+        let mut sections = sections::all();
+        let mut began_ms = None;
+        let end = folder.read_trace(|line| {
+            // This stands if the trace was cut off. Its last event has the exact time.
+            let at = line.ts.parse::<jiff::Timestamp>().map_or(0, |at| at.as_millisecond());
+            receipt.machine.wall_ms = at.saturating_sub(*began_ms.get_or_insert(at)).max(0).unsigned_abs();
+            for section in &mut sections {
+                section.add(&mut receipt, &line.event);
+                if let Some(detail) = &line.detail {
+                    section.add_detail(&mut receipt, detail);
+                }
+            }
+        })?;
+        if receipt.run_id.is_empty() {
+            let fault = "the trace does not begin with run-started".to_owned();
+            return Err(Error::Trace { line: 1, fault });
+        }
+        receipt.evidence.insert(Folder::TRACE.to_owned(), end.sha256);
+        for section in sections {
+            section.finish(&mut receipt);
+        }
+        Ok(receipt)
+    }
+
+    pub(crate) fn rows(&self) -> Vec<Row> {
+        let rows = sections::all().into_iter().flat_map(|section| section.rows(self));
+        rows.chain([("Receipt digest", self.digest())]).collect()
+    }
+
     /// The exact text of `receipt.json`.
     pub fn to_json(&self) -> String {
         // Every key is a string, which leaves serialising no way to fail.

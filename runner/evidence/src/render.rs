@@ -1,7 +1,7 @@
 //! The receipt's rows as Markdown and for a terminal. Whatever they quote stays text in both.
 
 use crate::Receipt;
-use crate::rows::clip;
+use crate::words::clip;
 
 /// So that the whole table fits in half of the 65,535 bytes that GitHub takes.
 const LONGEST_ROW: usize = 2700;

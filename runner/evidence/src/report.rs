@@ -8,7 +8,7 @@ use minijinja::HtmlEscape;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::rows::clip;
+use crate::words::clip;
 use crate::{Error, Event, Folder, Line, Receipt, plural, terminal_text};
 
 const MAX_MOMENTS: usize = 12_000;
