@@ -1,6 +1,5 @@
 //! The gate as an MCP server, over streamable HTTP. It keeps no sessions, and its path is its only key.
 
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -8,10 +7,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use jern_proxy::Server;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, Tool,
@@ -21,7 +18,6 @@ use rmcp::transport::streamable_http_server::session::never::NeverSessionManager
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 
 use crate::{Gate, Reply};
 
@@ -45,32 +41,16 @@ pub fn serve(gate: &Arc<Gate>, listener: TcpListener, path: &str) {
         config,
     );
     let path: Arc<str> = path.into();
-    let service = service_fn(move |request: Request<Incoming>| {
-        let (mcp, refusal) = (mcp.clone(), refusal(&request, &path));
+    Server::new(MAX_CONNECTIONS, gate.closing.clone()).accept_http(listener, IDLE_TIME, move |request| {
+        let refusal = refusal(&request, &path);
+        let mcp = mcp.clone();
         async move {
-            let Some(status) = refusal else { return Ok::<_, Infallible>(mcp.handle(request).await) };
+            let Some(status) = refusal else { return mcp.handle(request).await };
             let mut response = Response::new(Full::new(Bytes::new()).boxed());
             *response.status_mut() = status;
-            Ok(response)
+            response
         }
     });
-
-    let (closing, slots) = (gate.closing.clone(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-    tokio::spawn(closing.clone().run_until_cancelled_owned(async move {
-        while let Ok(slot) = slots.clone().acquire_owned().await {
-            let Ok((client, _)) = listener.accept().await else {
-                tokio::time::sleep(Duration::from_millis(50)).await;
-                continue;
-            };
-            let _ = client.set_nodelay(true);
-            let mut server = http1::Builder::new();
-            let connection = server
-                .timer(TokioTimer::new())
-                .header_read_timeout(IDLE_TIME)
-                .serve_connection(TokioIo::new(client), service.clone());
-            tokio::spawn(closing.clone().run_until_cancelled_owned(async move { (connection.await, slot) }));
-        }
-    }));
 }
 
 fn refusal(request: &Request<Incoming>, path: &str) -> Option<StatusCode> {
@@ -78,11 +58,11 @@ fn refusal(request: &Request<Incoming>, path: &str) -> Option<StatusCode> {
         url::Url::parse(origin)
             .is_ok_and(|origin| matches!(origin.host_str(), Some("127.0.0.1" | "localhost" | "[::1]")))
     };
-    match request.headers().get(hyper::header::ORIGIN) {
-        _ if request.uri().path() != path => Some(StatusCode::NOT_FOUND),
-        Some(origin) if !origin.to_str().is_ok_and(is_local) => Some(StatusCode::FORBIDDEN),
-        _ => None,
+    if request.uri().path() != path {
+        return Some(StatusCode::NOT_FOUND);
     }
+    let origin = request.headers().get(hyper::header::ORIGIN)?;
+    if origin.to_str().is_ok_and(is_local) { None } else { Some(StatusCode::FORBIDDEN) }
 }
 
 #[derive(Clone)]

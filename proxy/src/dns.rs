@@ -26,7 +26,7 @@ struct Answer {
 impl Proxy {
     pub fn serve_names(self: &Arc<Self>, socket: UdpSocket) {
         let proxy = self.clone();
-        self.spawn(async move {
+        self.server.spawn(async move {
             let mut query = [0; MAX_QUERY_BYTES];
             let mut unpaired: VecDeque<(String, RecordType, Instant)> = VecDeque::new();
             loop {

@@ -32,6 +32,7 @@ mod pool;
 mod proxy;
 mod reach;
 mod relay;
+mod server;
 mod tunnel;
 mod verbatim;
 
@@ -41,6 +42,7 @@ pub use origin::{Body, BoxError, full};
 pub use pool::Pool;
 pub use proxy::Proxy;
 pub use reach::Reach;
+pub use server::Server;
 
 /// A lock's data is as good after another thread's panic as before it.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

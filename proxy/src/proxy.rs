@@ -7,17 +7,14 @@ use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
 use jern_policy::{Denial, Host, Remedy};
 use rustix::process::{Resource, getrlimit};
-use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use crate::connector::Target;
 use crate::ledger::{Ledger, printable};
 use crate::meter::Meter;
 use crate::origin::Scheme;
-use crate::{Body, ConnectError, Connector, Event, Reach, Via, full};
+use crate::{Body, ConnectError, Connector, Event, Reach, Server, Via, full};
 
 const MAX_CONNECTIONS: u64 = 4096;
 /// A connection holds two sockets, and at times a pipe.
@@ -25,7 +22,6 @@ const DESCRIPTORS_A_CONNECTION: u64 = 3;
 const SPARE_DESCRIPTORS: u64 = 256;
 /// How long a client may take over a request's head, or a TLS greeting.
 pub(crate) const HANDSHAKE_TIME: Duration = Duration::from_secs(10);
-const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 /// RFC 9209. It tells a client that the answer is ours, not the origin's.
 const PROXY_STATUS: &str = "jern-runner";
@@ -35,9 +31,7 @@ pub struct Proxy {
     pub(crate) reach: Reach,
     pub(crate) connector: Arc<Connector>,
     pub(crate) ledger: Arc<Ledger>,
-    connections: Arc<Semaphore>,
-    tasks: TaskTracker,
-    stop: CancellationToken,
+    pub(crate) server: Server,
 }
 
 /// Why a request was not carried, once that has been reported.
@@ -58,14 +52,9 @@ impl Proxy {
         let descriptors =
             getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).saturating_sub(SPARE_DESCRIPTORS);
         let connections = (descriptors / DESCRIPTORS_A_CONNECTION).clamp(1, MAX_CONNECTIONS);
-        Arc::new(Self {
-            reach,
-            connector,
-            ledger: Ledger::new(egress_bytes, report).into(),
-            connections: Semaphore::new(connections as usize).into(),
-            tasks: TaskTracker::new(),
-            stop: CancellationToken::new(),
-        })
+        let mut server = Server::new(connections as usize, CancellationToken::new());
+        server.busy_answer = Some(BUSY);
+        Arc::new(Self { reach, connector, ledger: Ledger::new(egress_bytes, report).into(), server })
     }
 
     /// Serves clients that know that this is a proxy.
@@ -87,9 +76,7 @@ impl Proxy {
 
     /// Closes every connection, and reports what is still unreported.
     pub async fn shut_down(&self) {
-        self.stop.cancel();
-        self.tasks.close();
-        self.tasks.wait().await;
+        self.server.shut_down().await;
         self.ledger.close();
     }
 
@@ -174,33 +161,8 @@ impl Proxy {
     ) where
         F: Future<Output = ()> + Send + 'static,
     {
-        // Each connection inherits this.
-        let _ = rustix::net::sockopt::set_tcp_nodelay(&listener, true);
         let proxy = self.clone();
-        self.spawn(async move {
-            loop {
-                let Ok((mut client, _)) = listener.accept().await else {
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                    continue;
-                };
-                let Ok(slot) = proxy.connections.clone().try_acquire_owned() else {
-                    let _ = client.write_all(BUSY).await;
-                    continue;
-                };
-                let connection = serve(proxy.clone(), client);
-                proxy.spawn(async move {
-                    connection.await;
-                    drop(slot);
-                });
-                // This client is waiting, and the next has most likely not come yet.
-                tokio::task::yield_now().await;
-            }
-        });
-    }
-
-    /// Runs `task` until it ends, or the proxy is shut down.
-    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(Box::pin(task)));
+        self.server.accept(listener, move |client| serve(proxy.clone(), client));
     }
 }
 

@@ -1,6 +1,5 @@
 //! The gateway's server: who may call, what is sent on, and when it stops.
 
-use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -9,16 +8,12 @@ use futures_util::future::BoxFuture;
 use http_body_util::{BodyExt, Limited};
 use hyper::body::{Body as _, Bytes, Incoming};
 use hyper::header::{self, HeaderMap, HeaderValue};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
 use hyper::{Method, Request, Response, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
-use jern_proxy::{Body, ConnectError, Connector, Pool, full};
+use jern_proxy::{Body, ConnectError, Connector, Pool, Server, full};
 use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use crate::budget::{Budget, Stop};
 use crate::history::History;
@@ -111,8 +106,7 @@ pub struct Gateway {
     refusals: AtomicU64,
     has_reported_cap: AtomicBool,
     turned_away: CancellationToken,
-    closing: CancellationToken,
-    tasks: TaskTracker,
+    pub(crate) server: Server,
 }
 
 impl Gateway {
@@ -129,34 +123,13 @@ impl Gateway {
             refusals: 0.into(),
             has_reported_cap: false.into(),
             turned_away: CancellationToken::new(),
-            closing: CancellationToken::new(),
-            tasks: TaskTracker::new(),
+            server: Server::new(MAX_CONNECTIONS, CancellationToken::new()),
         })
     }
 
     pub fn serve(self: &Arc<Self>, listener: TcpListener) {
-        let (gateway, slots) = (self.clone(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
-        self.spawn(async move {
-            while let Ok(slot) = slots.clone().acquire_owned().await {
-                let Ok((client, _)) = listener.accept().await else {
-                    tokio::time::sleep(Duration::from_millis(50)).await;
-                    continue;
-                };
-                let _ = client.set_nodelay(true);
-                let serving = gateway.clone();
-                gateway.spawn(async move {
-                    let service =
-                        service_fn(|request| async { Ok::<_, Infallible>(serving.answer(request).await) });
-                    let mut server = http1::Builder::new();
-                    let _ = server
-                        .timer(TokioTimer::new())
-                        .header_read_timeout(IDLE_TIME)
-                        .serve_connection(TokioIo::new(client), service)
-                        .await;
-                    drop(slot);
-                });
-            }
-        });
+        let gateway = self.clone();
+        self.server.accept_http(listener, IDLE_TIME, move |request| gateway.clone().answer(request));
     }
 
     /// Resolves once a call has been refused for good, so that the agent can do no more.
@@ -171,13 +144,7 @@ impl Gateway {
 
     /// Ends the calls in flight, each of which is recorded as it stands.
     pub async fn shut_down(&self) {
-        self.closing.cancel();
-        self.tasks.close();
-        self.tasks.wait().await;
-    }
-
-    pub(crate) fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(self.closing.clone().run_until_cancelled_owned(task));
+        self.server.shut_down().await;
     }
 
     pub(crate) fn report(&self, event: Event) -> bool {
@@ -192,7 +159,7 @@ impl Gateway {
         }
     }
 
-    async fn answer(self: &Arc<Self>, request: Request<Incoming>) -> Response<Body> {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
         self.forward(request).await.unwrap_or_else(|refusal| {
             if self.refusals.fetch_add(1, Ordering::Relaxed) < MAX_REPORTED_REFUSALS {
                 self.report(Event::Refused { why: refusal.1.clone() });

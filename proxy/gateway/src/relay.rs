@@ -84,7 +84,7 @@ impl Gateway {
         call.iter_mut().for_each(|call| call.status = Some(head.status));
         if let Some(call) = call.take_if(|_| is_stream && encoding.is_none() && head.status.is_success()) {
             let (sender, mut chunks) = mpsc::channel(MAX_QUEUED_CHUNKS);
-            self.spawn(stream(body, call, sender, key.map(str::to_owned)));
+            self.server.spawn(stream(body, call, sender, key.map(str::to_owned)));
             let frames = futures_util::stream::poll_fn(move |cx| chunks.poll_recv(cx));
             return Ok(Response::from_parts(head, StreamBody::new(frames).boxed_unsync()));
         }
