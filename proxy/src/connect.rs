@@ -7,7 +7,8 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use crate::forward::{Entrance, Sequel};
+use crate::forward::Sequel;
+use crate::judge::Entrance;
 use crate::proxy::{HANDSHAKE_TIME, Rejection};
 use crate::tunnel::{Client, Dialled, Rewound, read_some};
 use crate::{Proxy, head};

@@ -6,13 +6,13 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use jern_policy::{Denial, Host, WEB_PORTS};
+use jern_policy::{Host, WEB_PORTS};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
-use crate::forward::Entrance;
 use crate::greeting::{self, Greeting};
+use crate::judge::{Entrance, Refusal};
 use crate::proxy::HANDSHAKE_TIME;
 use crate::tunnel::{ACCESS_DENIED, Client};
 use crate::{Proxy, Reach, Via};
@@ -83,11 +83,8 @@ impl Proxy {
             (_, Some(host)) | (Ok(Greeting::Tls(Some(host))), None) => host,
             (Ok(Greeting::Nothing) | Err(_), None) => return,
             (Ok(_), None) => {
-                self.refuse(
-                    "(no name)",
-                    Via::Tunnel,
-                    Denial::by_runner("a connection did not name its server in TLS"),
-                );
+                let refusal = Refusal::by_runner("(no name)", "a connection did not name its server in TLS");
+                self.refuse(refusal, Via::Tunnel);
                 return drop(client.stream.write_all(&ACCESS_DENIED).await);
             }
         };

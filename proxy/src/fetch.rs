@@ -12,6 +12,7 @@ use hyper::header::{
 use hyper::{Request, Response};
 use url::{Position, Url};
 
+use crate::judge::{Destination, To};
 use crate::ledger::Contact;
 use crate::meter::Meter;
 use crate::origin::{Connection, Scheme};
@@ -67,9 +68,9 @@ impl Proxy {
             return Err(format!("the URL is longer than {LONGEST_URL} bytes"));
         }
         let port = url.port().unwrap_or(scheme.port());
-        let target = self
-            .admit_request(scheme, url.host_str().unwrap_or_default(), port, Via::Fetch)
-            .map_err(|refusal| refusal.message)?;
+        let to = To::Named(url.host_str().unwrap_or_default().to_owned(), port);
+        let target = self.judge_request(&Destination { scheme, to, claims: Vec::new() });
+        let target = target.map_err(|refusal| self.refuse(refusal, Via::Fetch).message)?;
         let meter =
             contacts.get(&target.host).map_or_else(|| self.ledger.meter(), |(meter, _)| meter.clone());
         let connection = Connection::open(&self.connector, scheme, target.clone(), meter.clone()).await;

@@ -8,19 +8,17 @@ use std::time::Duration;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
-use hyper::http::uri::Authority;
 use hyper::server::conn::http1::Builder;
 use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
-use hyper::{Method, Request, Response, StatusCode, Uri, Version};
+use hyper::{Method, Request, Response, StatusCode, Version};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use jern_policy::{Denial, Host};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Mutex;
 
 use crate::connector::Target;
-use crate::ledger::{Contact, printable};
-use crate::meter::Meter;
+use crate::judge::{Destination, Entrance};
+use crate::ledger::Contact;
 use crate::origin::{Connection, Scheme};
 use crate::proxy::{HANDSHAKE_TIME, Rejection};
 use crate::tunnel::Dialled;
@@ -39,17 +37,6 @@ const HOP_BY_HOP: [&str; 8] = [
     "upgrade",
     "expect",
 ];
-
-/// How a client came in, which decides how its requests name their host.
-#[derive(Clone)]
-pub(crate) enum Entrance {
-    /// By an absolute URI, or `CONNECT`.
-    Proxy,
-    /// By the name service's address, and `Host`.
-    Direct { port: u16 },
-    /// Within a tunnel, which is the one contact for all of them.
-    Tunnel { target: Target, meter: Arc<Meter> },
-}
 
 /// What one client connection keeps between requests.
 #[derive(Default)]
@@ -131,8 +118,11 @@ impl Proxy {
             session.sequel = Some(Sequel::Tunnel { client: hyper::upgrade::on(&mut request), dialled });
             return Ok(Response::new(full("")));
         }
-        let (scheme, target) = self.route(request.uri(), request.headers(), entrance)?;
-        let mut origin = Box::pin(self.connection(scheme, &target, entrance, session.origin.take())).await?;
+        let to =
+            Destination::of(request.uri(), request.headers(), entrance).map_err(Rejection::bad_request)?;
+        let target = self.judge_request(&to).map_err(|refusal| self.refuse(refusal, Via::Http))?;
+        let mut origin =
+            Box::pin(self.connection(to.scheme, &target, entrance, session.origin.take())).await?;
         let contact = (!matches!(entrance, Entrance::Tunnel { .. }))
             .then(|| self.ledger.contact(&target.host, target.port, Via::Http, origin.meter.clone()));
 
@@ -168,28 +158,6 @@ impl Proxy {
         Ok(response.map(|body| body.map_err(hold_contact).boxed_unsync()))
     }
 
-    fn route(
-        &self,
-        uri: &Uri,
-        headers: &HeaderMap,
-        entrance: &Entrance,
-    ) -> Result<(Scheme, Target), Rejection> {
-        let Destination { scheme, host, port, claims } =
-            Destination::of(uri, headers, entrance).map_err(Rejection::bad_request)?;
-        let target = self.admit_request(scheme, &host, port, Via::Http)?;
-        match claims.iter().find(|claim| !agrees(claim, &target)) {
-            None => Ok((scheme, target)),
-            Some(claim) => {
-                let why = format!(
-                    "a request to {} named another host, {}",
-                    target.authority(),
-                    printable(claim.as_str())
-                );
-                Err(self.refuse(&claim.host().to_lowercase(), Via::Http, Denial::by_runner(why)))
-            }
-        }
-    }
-
     async fn connection(
         &self,
         scheme: Scheme,
@@ -208,41 +176,6 @@ impl Proxy {
             .await
             .map_err(|error| self.unreached(target, Via::Http, error))
     }
-}
-
-/// Where a request is to go, and every place in it that names a host.
-#[derive(Debug)]
-struct Destination {
-    scheme: Scheme,
-    host: String,
-    port: u16,
-    claims: Vec<Authority>,
-}
-
-impl Destination {
-    fn of(uri: &Uri, headers: &HeaderMap, entrance: &Entrance) -> Result<Self, &'static str> {
-        let hosts = headers.get_all(header::HOST).iter().map(|value| Authority::try_from(value.as_bytes()));
-        let hosts: Vec<_> = hosts.collect::<Result<_, _>>().map_err(|_| "the Host header is not a host")?;
-        let claims: Vec<_> = uri.authority().cloned().into_iter().chain(hosts).collect();
-        let first = claims.first().map(|claim| claim.host().to_owned());
-        let (scheme, host, port) = match entrance {
-            Entrance::Proxy => {
-                let scheme = uri
-                    .scheme_str()
-                    .and_then(Scheme::parse)
-                    .ok_or("this is a proxy; ask it for an absolute http URL")?;
-                (scheme, first, uri.port_u16().unwrap_or(scheme.port()))
-            }
-            Entrance::Direct { port } => (Scheme::Http, first, *port),
-            Entrance::Tunnel { target, .. } => (Scheme::Http, Some(target.host.clone()), target.port),
-        };
-        Ok(Self { scheme, host: host.ok_or("the request names no host")?, port, claims })
-    }
-}
-
-fn agrees(claim: &Authority, target: &Target) -> bool {
-    let is_host = claim.host().parse().is_ok_and(|host: Host| host.as_str() == target.host);
-    is_host && claim.port().is_none_or(|port| port == target.port)
 }
 
 /// Removes the headers that concern one hop alone. Returns whether a WebSocket upgrade was kept.
@@ -269,36 +202,4 @@ fn strip_hop_by_hop(headers: &mut HeaderMap) -> bool {
         headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
     }
     is_socket
-}
-
-#[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-
-    use super::*;
-    use crate::address::ChosenBy;
-
-    const AUTHORITY: &str = "((docs|evil)\\.test@)?(docs\\.test|DOCS\\.TEST\\.|evil\\.test|docs\\.test\\.evil\\.test|\\[::1\\])(:(80|81|))?";
-
-    proptest! {
-        #![proptest_config(crate::seeded())]
-
-        #[test]
-        fn a_request_agrees_only_if_every_host_in_it_is_the_target(
-            in_uri in proptest::option::of(AUTHORITY),
-            in_headers in proptest::collection::vec(AUTHORITY, 0..3),
-        ) {
-            let target = Target { host: "docs.test".to_owned(), port: 80, chosen_by: ChosenBy::Sandbox };
-            let uri: Uri = in_uri.as_ref().map_or("/".to_owned(), |authority| format!("http://{authority}/")).parse().unwrap();
-            let headers: HeaderMap = in_headers.iter().map(|host| (header::HOST, host.parse().unwrap())).collect();
-            let entrance = Entrance::Tunnel { target: target.clone(), meter: Arc::default() };
-
-            let agreed = Destination::of(&uri, &headers, &entrance).unwrap().claims.iter().all(|claim| agrees(claim, &target));
-            let is_target = |text: &String| {
-                let url = url::Url::parse(&format!("http://{text}/")).unwrap();
-                url.host_str().unwrap().trim_end_matches('.') == "docs.test" && url.port().is_none()
-            };
-            prop_assert_eq!(agreed, in_uri.iter().chain(&in_headers).all(is_target));
-        }
-    }
 }

@@ -24,6 +24,7 @@ mod fetch;
 mod forward;
 mod greeting;
 mod head;
+mod judge;
 mod ledger;
 mod meter;
 mod origin;

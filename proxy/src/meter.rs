@@ -57,10 +57,6 @@ impl Meter {
         Ok(())
     }
 
-    pub(crate) fn is_spent(&self) -> bool {
-        self.budget.as_ref().is_some_and(|budget| budget.is_exceeded())
-    }
-
     pub(crate) fn did_receive(&self, bytes: usize) {
         self.received.fetch_add(bytes as u64, Relaxed);
     }

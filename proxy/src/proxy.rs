@@ -1,19 +1,19 @@
-//! The proxy of one sandbox: its listeners, its one admission check, and its end.
+//! The proxy of one sandbox: its listeners, its refusals, and its end.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
-use jern_policy::{Denial, Host, Remedy};
+use jern_policy::Remedy;
 use rustix::process::{Resource, getrlimit};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
 use crate::connector::Target;
-use crate::ledger::{Ledger, printable};
+use crate::judge::Refusal;
+use crate::ledger::Ledger;
 use crate::meter::Meter;
-use crate::origin::Scheme;
 use crate::{Body, ConnectError, Connector, Event, Reach, Server, Via, full};
 
 const MAX_CONNECTIONS: u64 = 4096;
@@ -89,42 +89,9 @@ impl Proxy {
         self.ledger.budget.is_exceeded()
     }
 
-    /// Judges a host as a client wrote it.
-    pub(crate) fn admit(&self, host: &str, port: u16, via: Via) -> Result<Target, Rejection> {
-        let host = host.parse::<Host>().map_err(|why| {
-            self.refuse(host, via, Denial::by_runner(format!("{} is refused: {why}", printable(host))))
-        })?;
-        let target =
-            self.reach.admit(&host, port).map_err(|denial| self.refuse(host.as_str(), via, denial))?;
-        if self.is_egress_exceeded() {
-            let limit = self.ledger.budget.limit >> 20;
-            return Err(self.refuse(
-                &target.host,
-                via,
-                Denial::by_runner(format!("limits.egress_mb ({limit}) is used up")),
-            ));
-        }
-        Ok(target)
-    }
-
-    /// The same, for a request that is carried in the open unless `scheme` is secure.
-    pub(crate) fn admit_request(
-        &self,
-        scheme: Scheme,
-        host: &str,
-        port: u16,
-        via: Via,
-    ) -> Result<Target, Rejection> {
-        let target = self.admit(host, port, via)?;
-        if scheme == Scheme::Http && port == Scheme::Https.port() {
-            let why = format!("{} takes only TLS; write https://", target.authority());
-            return Err(self.refuse(&target.host, via, Denial::by_runner(why)));
-        }
-        Ok(target)
-    }
-
-    pub(crate) fn refuse(&self, host: &str, via: Via, denial: Denial) -> Rejection {
-        self.ledger.refused(host, via, &denial);
+    /// Reports a refusal, and words it for the client.
+    pub(crate) fn refuse(&self, Refusal { host, denial }: Refusal, via: Via) -> Rejection {
+        self.ledger.refused(&host, via, &denial);
         let line = match &denial.remedy {
             Some(Remedy::Add { key, entry }) => {
                 format!(
@@ -145,7 +112,7 @@ impl Proxy {
             ConnectError::Refused(why) => {
                 let why =
                     format!("{why}; only the spec's network.allow_private or network.resolve can except it");
-                self.refuse(&target.host, via, Denial::by_runner(why))
+                self.refuse(Refusal::by_runner(&target.host, why), via)
             }
             ConnectError::Failed(why) | ConnectError::Unanswered(why) => {
                 self.ledger.failed(&target.host, &why);

@@ -3,15 +3,15 @@
 use std::io::Cursor;
 use std::sync::Arc;
 
-use jern_policy::{Denial, Host};
+use jern_policy::Host;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Chain, Join};
 use tokio::net::TcpStream;
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::time::timeout;
 
 use crate::connector::Target;
-use crate::forward::Entrance;
 use crate::greeting::{self, Greeting};
+use crate::judge::{Entrance, Refusal};
 use crate::ledger::Ledger;
 use crate::meter::Meter;
 use crate::origin::Connection;
@@ -68,7 +68,7 @@ impl Drop for Unreported {
 
 impl Proxy {
     pub(crate) async fn dial_tunnel(&self, host: &str, port: u16) -> Result<Dialled, Rejection> {
-        let target = self.admit(host, port, Via::Tunnel)?;
+        let target = self.judge_host(host, port).map_err(|refusal| self.refuse(refusal, Via::Tunnel))?;
         let origin = Box::pin(self.connector.tunnel(&target))
             .await
             .map_err(|error| self.unreached(&target, Via::Tunnel, error))?;
@@ -92,7 +92,7 @@ impl Proxy {
 
         if let Err(why) = check(&greeting, &target) {
             let name = if let Greeting::Tls(Some(name)) = &greeting { name } else { &target.host };
-            self.refuse(name, Via::Tunnel, Denial::by_runner(why));
+            self.refuse(Refusal::by_runner(name, why), Via::Tunnel);
             if matches!(greeting, Greeting::Tls(_)) {
                 let _ = client.stream.write_all(&ACCESS_DENIED).await;
             }
@@ -124,7 +124,7 @@ impl Proxy {
         target: Target,
         meter: Arc<Meter>,
     ) {
-        if let Ok(Then::Serve) = verbatim::relay(&mut client, &mut origin, &target, &meter).await
+        if let Ok(Then::Serve) = verbatim::relay(&self, &mut client, &mut origin, &target, &meter).await
             && let Ok(connection) = Box::pin(Connection::over(origin, target.clone(), meter.clone())).await
         {
             self.serve_requests(client.rewound(), Entrance::Tunnel { target, meter }, Some(connection)).await;

@@ -9,10 +9,13 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use crate::Proxy;
 use crate::connector::Target;
 use crate::forward::{IDLE_TIME, MAX_HEAD_BYTES};
 use crate::head::{self, MAX_HEADERS};
+use crate::judge::{Destination, To};
 use crate::meter::Meter;
+use crate::origin::Scheme;
 use crate::relay::download;
 use crate::tunnel::{Client, read_some};
 
@@ -35,13 +38,17 @@ enum Framing {
 }
 
 pub(crate) async fn relay(
+    proxy: &Proxy,
     client: &mut Client,
     origin: &mut TcpStream,
     target: &Target,
     meter: &Meter,
 ) -> io::Result<Then> {
-    // With the budget spent, it is for the usual path to refuse, and to count that.
-    while let Some(length) = head::simple_request(&client.read, target).filter(|_| !meter.is_spent()) {
+    // A simple request names no host but the target. One that is refused is left to hyper, which reports that.
+    let destination = Destination { scheme: Scheme::Http, to: To::Admitted(target), claims: Vec::new() };
+    while let Some(length) = head::simple_request(&client.read, target)
+        && proxy.judge_request(&destination).is_ok()
+    {
         let method = if client.read.starts_with(b"HEAD") { Method::HEAD } else { Method::GET };
         meter.will_send(length)?;
         origin.write_all(&client.read[..length]).await?;
