@@ -7,12 +7,14 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{AtFlags, Dir, Mode, OFlags};
 
-use crate::Bounds;
+use crate::Layer::Control;
+use crate::error::Step;
+use crate::{Bounds, Error};
 
 /// Version 2 gives controllers only to the children of a cgroup that holds no process, so this
 /// process steps aside into a child of this name.
 const OWN_LEAF: &str = "sandbox-keeper";
-const TAKE_BACK: &str = "-memory -pids";
+const DISABLE_CONTROLLERS: &str = "-memory -pids";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Version {
@@ -34,17 +36,18 @@ pub(crate) struct Cgroups {
 }
 
 impl Cgroups {
-    pub(crate) fn create(name: &str, bounds: Bounds) -> Self {
+    /// Returns them with the reason for each controller that cannot be had.
+    pub(crate) fn create(name: &str, bounds: Bounds) -> (Self, Vec<Error>) {
         let memory = Group::create("memory", name, |group| group.bound_memory(bounds.memory_bytes));
         let pids = Group::create("pids", name, |group| group.write("pids.max", bounds.pids));
-        Self { memory, pids }
+        let errors = [&memory, &pids].into_iter().filter_map(|group| group.clone().err()).collect();
+        (Self { memory: memory.ok(), pids: pids.ok() }, errors)
     }
 
     /// The files to which a process writes `0` to join.
-    pub(crate) fn entrances(&self) -> Vec<PathBuf> {
+    pub(crate) fn join_files(&self) -> Vec<PathBuf> {
         // Moving one thread by `tasks` spares version 1 a machine-wide lock that costs milliseconds.
-        let entrance = |group: &Group| group.path.join(group.pick("tasks", "cgroup.procs"));
-        self.groups().map(entrance).collect()
+        self.groups().map(|group| group.path.join(group.pick("tasks", "cgroup.procs"))).collect()
     }
 
     pub(crate) fn memory_version(&self) -> Option<&'static str> {
@@ -78,40 +81,60 @@ impl Drop for Cgroups {
 }
 
 impl Group {
-    fn create(controller: &str, name: &str, bound: impl Fn(&Self) -> Option<()>) -> Option<Self> {
+    fn create(
+        controller: &str,
+        name: &str,
+        bound: impl Fn(&Self) -> Result<(), Error>,
+    ) -> Result<Self, Error> {
         let own = Self::own(controller)?;
         let group = Self { path: own.path.join(name), ..own };
+        // In version 2, the other controller may have made it already.
         let is_new = !group.path.exists();
-        let bounded = (own.version == Version::One || own.delegate(controller).is_some())
-            && (!is_new || fs::create_dir(&group.path).is_ok())
-            && bound(&group).is_some();
-        if !bounded && is_new {
+        let build = || {
+            if own.version == Version::Two {
+                own.delegate(controller)?;
+            }
+            if is_new {
+                fs::create_dir(&group.path).step(Control, format_args!("make {}", group.path.display()))?;
+            }
+            bound(&group)
+        };
+        let built = build();
+        if built.is_err() && is_new {
             group.remove();
         }
-        bounded.then_some(group)
+        built.map(|()| group)
     }
 
-    /// This process's cgroup for `controller`, as it was before any stepping aside.
-    fn own(controller: &str) -> Option<Self> {
-        let read = |file| fs::read_to_string(Path::new("/proc/self").join(file)).ok();
-        let mut group = locate(controller, &read("cgroup")?, &read("mountinfo")?)?;
+    /// This process's cgroup for `controller`, as it was before any move to [`OWN_LEAF`].
+    fn own(controller: &str) -> Result<Self, Error> {
+        let step = format!("find this process's {controller} cgroup");
+        let read = |file| fs::read_to_string(Path::new("/proc/self").join(file)).step(Control, &step);
+        let group = locate(controller, &read("cgroup")?, &read("mountinfo")?);
+        let mut group = group.ok_or("it is not mounted").step(Control, &step)?;
         if group.path.ends_with(OWN_LEAF) {
             group.path.pop();
         }
-        Some(group)
+        Ok(group)
     }
 
     /// Lets this version 2 cgroup's children use `controller`.
-    fn delegate(&self, controller: &str) -> Option<()> {
-        self.read("cgroup.controllers")?.split_whitespace().find(|offered| *offered == controller)?;
-        let (members, own) = (self.read("cgroup.procs")?, own_processes());
+    fn delegate(&self, controller: &str) -> Result<(), Error> {
+        let step = format!("use the {controller} controller beneath {}", self.path.display());
+        if !self.read("cgroup.controllers")?.split_whitespace().any(|offered| offered == controller) {
+            return Err(Error::new(Control, step, "it is not delegated to that cgroup"));
+        }
+        let members = self.read("cgroup.procs")?;
+        let own = own_processes();
         if !members.is_empty() && members.lines().all(|member| own.iter().any(|pid| pid == member)) {
             let leaf = self.path.join(OWN_LEAF);
-            fs::create_dir_all(&leaf).and_then(|()| move_own_processes(&leaf)).ok()?;
+            fs::create_dir_all(&leaf).and_then(|()| move_own_processes(&leaf)).step(Control, &step)?;
         }
         // Beside other processes the kernel would take `pids`, by making this cgroup a threaded one.
         let is_root = !self.path.join("cgroup.type").exists();
-        (is_root || self.read("cgroup.procs")?.trim().is_empty()).then_some(())?;
+        if !is_root && !self.read("cgroup.procs")?.trim().is_empty() {
+            return Err(Error::new(Control, step, "other processes are in that cgroup"));
+        }
         self.write("cgroup.subtree_control", format!("+{controller}"))
     }
 
@@ -122,35 +145,36 @@ impl Group {
         let children =
             fs::read_dir(parent).into_iter().flatten().flatten().filter(|entry| entry.path().is_dir());
         if children.count() == 1 {
-            let _ = fs::write(parent.join("cgroup.subtree_control"), TAKE_BACK)
+            let _ = fs::write(parent.join("cgroup.subtree_control"), DISABLE_CONTROLLERS)
                 .and_then(|()| move_own_processes(parent))
                 .and_then(|()| fs::remove_dir(parent.join(OWN_LEAF)));
         }
     }
 
-    fn bound_memory(&self, bytes: u64) -> Option<()> {
+    fn bound_memory(&self, bytes: u64) -> Result<(), Error> {
         self.write(self.pick("memory.limit_in_bytes", "memory.max"), bytes)?;
         // These exist only where the kernel accounts for swap.
-        match self.version {
+        let _ = match self.version {
             Version::One => self
                 .write("memory.memsw.limit_in_bytes", bytes)
-                .or_else(|| self.write("memory.swappiness", 0)),
+                .or_else(|_| self.write("memory.swappiness", 0)),
             Version::Two => self.write("memory.swap.max", 0),
         };
-        Some(())
+        Ok(())
     }
 
     fn has_reached_memory_bound(&self) -> bool {
-        let number = |file: String| self.read(&file)?.trim().parse::<u64>().ok();
+        let number = |file: String| self.read(&file).ok()?.trim().parse::<u64>().ok();
         // The last request that fitted may have left this much of the bound unused.
         const SLACK_BYTES: u64 = 2 << 20;
         let was_full = |counter| {
-            number(format!("{counter}.max_usage_in_bytes")).map(|peak| peak + SLACK_BYTES)
-                >= number(format!("{counter}.limit_in_bytes")).or(Some(u64::MAX))
+            let peak = number(format!("{counter}.max_usage_in_bytes"));
+            let limit = number(format!("{counter}.limit_in_bytes"));
+            peak.zip(limit).is_some_and(|(peak, limit)| peak + SLACK_BYTES >= limit)
         };
         match self.version {
             Version::One => ["memory", "memory.memsw"].into_iter().any(was_full),
-            Version::Two => self.counter("memory.events", "oom") > Some(0),
+            Version::Two => self.counter("memory.events", "oom").is_some_and(|count| count > 0),
         }
     }
 
@@ -163,15 +187,17 @@ impl Group {
     }
 
     fn counter(&self, file: &str, key: &str) -> Option<u64> {
-        self.read(file)?.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
+        self.read(file).ok()?.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
     }
 
-    fn read(&self, file: &str) -> Option<String> {
-        fs::read_to_string(self.path.join(file)).ok()
+    fn read(&self, file: &str) -> Result<String, Error> {
+        let path = self.path.join(file);
+        fs::read_to_string(&path).step(Control, format_args!("read {}", path.display()))
     }
 
-    fn write(&self, file: &str, value: impl ToString) -> Option<()> {
-        fs::write(self.path.join(file), value.to_string()).ok()
+    fn write(&self, file: &str, value: impl ToString) -> Result<(), Error> {
+        let path = self.path.join(file);
+        fs::write(&path, value.to_string()).step(Control, format_args!("write {}", path.display()))
     }
 }
 
@@ -192,7 +218,7 @@ pub(crate) fn remove_orphan(folder: &File, name: &OsStr) -> std::io::Result<()> 
     let children = children.map(|entry| entry.file_name().to_string_lossy().into_owned());
     if children.filter(|name| !matches!(name.as_str(), "." | "..")).eq([OWN_LEAF]) {
         let control = rustix::fs::openat(folder, "cgroup.subtree_control", OFlags::WRONLY, Mode::empty())?;
-        File::from(control).write_all(TAKE_BACK.as_bytes())?;
+        File::from(control).write_all(DISABLE_CONTROLLERS.as_bytes())?;
     }
     Ok(())
 }
@@ -224,7 +250,7 @@ fn locate(controller: &str, memberships: &str, mounts: &str) -> Option<Group> {
 
 /// Removes the empty cgroups whose names start with `prefix`, which a dead run left behind.
 pub fn remove_leftover_cgroups(prefix: &str) {
-    for own in ["memory", "pids"].into_iter().filter_map(Group::own) {
+    for own in ["memory", "pids"].into_iter().flat_map(Group::own) {
         for entry in fs::read_dir(&own.path).into_iter().flatten().flatten() {
             if entry.file_name().to_string_lossy().starts_with(prefix) {
                 Group { path: entry.path(), ..own }.remove();
@@ -237,7 +263,7 @@ pub fn remove_leftover_cgroups(prefix: &str) {
 pub fn machine_memory() -> u64 {
     let machine = rustix::system::sysinfo();
     let machine = machine.totalram.saturating_mul(machine.mem_unit.into());
-    let Some(own) = Group::own("memory") else { return machine };
+    let Ok(own) = Group::own("memory") else { return machine };
     let file = own.pick("memory.limit_in_bytes", "memory.max");
     let limit = |folder: &Path| fs::read_to_string(folder.join(file)).ok()?.trim().parse().ok();
     own.path.ancestors().filter_map(limit).fold(machine, u64::min)
@@ -246,6 +272,25 @@ pub fn machine_memory() -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// Why `pids` cannot be delegated from a version 2 cgroup that has these files.
+    fn refusal(files: &[(&str, &str)]) -> Option<String> {
+        let folder = tempfile::tempdir().unwrap();
+        for (name, text) in files {
+            fs::write(folder.path().join(name), text).unwrap();
+        }
+        let group = Group { path: folder.path().to_owned(), version: Version::Two };
+        group.delegate("pids").err().map(|error| error.to_string())
+    }
+
+    #[test]
+    fn a_controller_that_cannot_be_had_says_why() {
+        let (offered, child) = (("cgroup.controllers", "pids"), ("cgroup.type", "domain"));
+        assert_eq!(refusal(&[offered, child, ("cgroup.procs", "")]), None);
+        assert!(refusal(&[offered, child, ("cgroup.procs", "0")]).unwrap().contains("other processes"));
+        assert!(refusal(&[("cgroup.controllers", "memory")]).unwrap().contains("not delegated"));
+        assert!(refusal(&[]).unwrap().contains("cgroup.controllers: No such file"));
+    }
 
     #[test]
     fn the_own_cgroup_is_found_on_hybrid_unified_and_container_mounts() {

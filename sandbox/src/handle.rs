@@ -32,6 +32,7 @@ const FORCED_SEAL: Duration = Duration::from_secs(5);
 /// A running confinement. If it is dropped, or this process dies, init ends everything inside.
 pub struct Sandbox {
     held: Held,
+    cgroup_errors: Vec<Error>,
     identity: Identity,
     control: Mutex<UnixStream>,
     /// Readable once init has exited, which the kernel lets it do only after every other process.
@@ -53,7 +54,7 @@ impl Sandbox {
     /// Builds the confinement. Returns it with the sockets that the plan asked for, in that order.
     pub async fn start(plan: Plan) -> Result<(Self, Vec<OwnedFd>), Error> {
         let identity = plan.identity;
-        let cgroups = Cgroups::create(&plan.name, plan.bounds);
+        let (cgroups, cgroup_errors) = Cgroups::create(&plan.name, plan.bounds);
         let (control, theirs) = UnixStream::pair().step(Layer::Control, "make the control socket")?;
         let mut keeper = tokio::process::Command::new("/proc/self/exe")
             .arg0(init::NAME)
@@ -66,7 +67,7 @@ impl Sandbox {
 
         let setup = Setup {
             executable: std::env::current_exe().step(Layer::Control, "find this program's file")?,
-            cgroups: cgroups.entrances(),
+            cgroups: cgroups.join_files(),
             needs_rlimit: cgroups.pids_version().is_none(),
             plan: plan.clone(),
         };
@@ -97,6 +98,7 @@ impl Sandbox {
         };
         let sandbox = Self {
             held,
+            cgroup_errors,
             identity,
             control: Mutex::new(control),
             init,
@@ -108,6 +110,11 @@ impl Sandbox {
 
     pub fn held(&self) -> &Held {
         &self.held
+    }
+
+    /// Why each cgroup that this sandbox lacks could not be made. [`Held`] says what bounds it instead.
+    pub fn cgroup_errors(&self) -> &[Error] {
+        &self.cgroup_errors
     }
 
     pub async fn spawn(&self, command: Command) -> io::Result<Process> {
