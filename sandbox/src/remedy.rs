@@ -1,8 +1,10 @@
 //! Works out, from this machine's settings, why a layer failed and how to mend it.
 
+use std::env::var_os;
 use std::path::Path;
 
-use rustix::thread::CapabilitySet;
+use caps::Capability::{self, *};
+use caps::{CapSet, CapsHashSet};
 
 use crate::{Error, Identity, Layer};
 
@@ -10,40 +12,36 @@ const APPARMOR: &str = "kernel.apparmor_restrict_unprivileged_userns";
 const START_PRIVILEGED: &str = "Start it with --privileged, or with securityContext.privileged on Kubernetes";
 
 /// What root needs, to build a sandbox and then to handle the files and processes of its user.
-const ROOT_NEEDS: [(CapabilitySet, &str); 10] = [
-    (CapabilitySet::SYS_ADMIN, "CAP_SYS_ADMIN"),
-    (CapabilitySet::NET_ADMIN, "CAP_NET_ADMIN"),
-    (CapabilitySet::NET_BIND_SERVICE, "CAP_NET_BIND_SERVICE"),
-    (CapabilitySet::SETUID, "CAP_SETUID"),
-    (CapabilitySet::SETGID, "CAP_SETGID"),
-    (CapabilitySet::SETPCAP, "CAP_SETPCAP"),
-    (CapabilitySet::CHOWN, "CAP_CHOWN"),
-    (CapabilitySet::DAC_OVERRIDE, "CAP_DAC_OVERRIDE"),
-    (CapabilitySet::FOWNER, "CAP_FOWNER"),
-    (CapabilitySet::KILL, "CAP_KILL"),
+const ROOT_NEEDS: [Capability; 10] = [
+    CAP_SYS_ADMIN,
+    CAP_NET_ADMIN,
+    CAP_NET_BIND_SERVICE,
+    CAP_SETUID,
+    CAP_SETGID,
+    CAP_SETPCAP,
+    CAP_CHOWN,
+    CAP_DAC_OVERRIDE,
+    CAP_FOWNER,
+    CAP_KILL,
 ];
 
 /// What the diagnosis depends on.
 struct Machine<'a> {
     is_rootless: bool,
     in_container: bool,
-    capabilities: CapabilitySet,
+    capabilities: CapsHashSet,
     /// Reads a file beneath `/proc`.
     proc: &'a dyn Fn(&str) -> Option<String>,
 }
 
 impl Machine<'_> {
     fn this(identity: Identity) -> Self {
+        let has_marker = ["/.dockerenv", "/run/.containerenv"].iter().any(|file| Path::new(file).exists());
+        let has_variable = ["container", "KUBERNETES_SERVICE_HOST"].iter().any(|name| var_os(name).is_some());
         Self {
             is_rootless: identity.is_rootless(),
-            in_container: ["/.dockerenv", "/run/.containerenv"]
-                .iter()
-                .any(|marker| Path::new(marker).exists())
-                || ["container", "KUBERNETES_SERVICE_HOST"]
-                    .iter()
-                    .any(|name| std::env::var_os(name).is_some()),
-            capabilities: rustix::thread::capabilities(None)
-                .map_or(CapabilitySet::all(), |sets| sets.effective),
+            in_container: has_marker || has_variable,
+            capabilities: caps::read(None, CapSet::Effective).unwrap_or_else(|_| caps::all()),
             proc: &|file| std::fs::read_to_string(Path::new("/proc").join(file)).ok(),
         }
     }
@@ -54,14 +52,14 @@ impl Machine<'_> {
 
     /// The advice for a root that lacks capabilities. Anyone else gets them with the user namespace.
     fn grant(&self) -> Option<String> {
-        let lacked = ROOT_NEEDS.iter().filter(|(needed, _)| !self.capabilities.contains(*needed));
-        let names = lacked.map(|(_, name)| *name).collect::<Vec<_>>().join(", ");
-        match self {
-            _ if self.is_rootless || names.is_empty() => None,
-            Self { in_container: true, .. } => {
-                Some(format!("This container lacks {names}. {START_PRIVILEGED}"))
-            }
-            _ => Some(format!("This process lacks {names}. Grant what it lacks, or run as an ordinary user")),
+        let lacked = ROOT_NEEDS.iter().filter(|needed| !self.capabilities.contains(needed));
+        let names = lacked.map(ToString::to_string).collect::<Vec<_>>().join(", ");
+        if self.is_rootless || names.is_empty() {
+            None
+        } else if self.in_container {
+            Some(format!("This container lacks {names}. {START_PRIVILEGED}"))
+        } else {
+            Some(format!("This process lacks {names}. Grant what it lacks, or run as an ordinary user"))
         }
     }
 
@@ -147,12 +145,8 @@ mod tests {
     /// The advice to a process that has every capability, where one file of `/proc` holds `text`.
     fn advice(change: fn(&mut Machine), file: &str, text: &str) -> String {
         let proc = |asked: &str| (asked == file).then(|| text.to_owned());
-        let mut machine = Machine {
-            is_rootless: false,
-            in_container: false,
-            capabilities: CapabilitySet::all(),
-            proc: &proc,
-        };
+        let mut machine =
+            Machine { is_rootless: false, in_container: false, capabilities: caps::all(), proc: &proc };
         change(&mut machine);
         remedy(Layer::Mounts, &machine).unwrap()
     }
@@ -173,7 +167,7 @@ mod tests {
     #[test]
     fn the_remedy_names_only_what_is_in_the_way() {
         let lacking =
-            advice(|it| it.capabilities -= CapabilitySet::NET_ADMIN | CapabilitySet::SYS_BOOT, "", "");
+            advice(|it| it.capabilities.retain(|has| ![CAP_NET_ADMIN, CAP_SYS_BOOT].contains(has)), "", "");
         assert!(lacking.starts_with("This process lacks CAP_NET_ADMIN. "), "{lacking}");
 
         let contained = |file, text| advice(|it| it.in_container = true, file, text);

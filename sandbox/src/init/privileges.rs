@@ -1,10 +1,11 @@
 //! Giving up every privilege, for init and so for all that it starts.
 
+use caps::CapSet;
 use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, Resource, Rlimit, getrlimit, set_dumpable_behavior, setrlimit};
 use rustix::thread::{
-    CapabilitySet, CapabilitySets, remove_capability_from_bounding_set, set_capabilities, set_no_new_privs,
-    set_thread_groups, set_thread_res_gid, set_thread_res_uid,
+    CapabilitySet, remove_capability_from_bounding_set, set_no_new_privs, set_thread_groups,
+    set_thread_res_gid, set_thread_res_uid,
 };
 
 use crate::Error;
@@ -21,6 +22,7 @@ pub(super) fn drop_all(setup: &Setup) -> Result<(), Error> {
         limit(Resource::Nproc, setup.plan.bounds.pids.saturating_add(keeper))
             .step(Identity, "bound processes")?;
     }
+    // By number, since the kernel may have capabilities that the `caps` crate does not know.
     for bit in 0..u64::BITS {
         match remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(1 << bit)) {
             // Past the last capability that this kernel has.
@@ -34,9 +36,9 @@ pub(super) fn drop_all(setup: &Setup) -> Result<(), Error> {
         set_thread_res_gid(group, group, group).step(Identity, "change the group id")?;
         set_thread_res_uid(user, user, user).step(Identity, "change the user id")?;
     }
-    let none = CapabilitySet::empty();
-    set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })
-        .step(Identity, "drop capabilities")?;
+    // This empties the effective and ambient sets too, which cannot exceed the permitted one.
+    caps::clear(None, CapSet::Permitted).step(Identity, "drop capabilities")?;
+    caps::clear(None, CapSet::Inheritable).step(Identity, "drop inheritable capabilities")?;
     set_no_new_privs(true).step(Identity, "set no_new_privs")?;
     // Init shares its user id with what it starts. This closes its memory and descriptors to them.
     set_dumpable_behavior(DumpableBehavior::NotDumpable).step(Identity, "close init to inspection")
