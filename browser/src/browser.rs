@@ -3,15 +3,17 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use chromiumoxide_cdp::cdp::browser_protocol::browser::GetVersionParams;
+use chromiumoxide_cdp::cdp::browser_protocol::page::CrashParams;
 use tokio::time::timeout;
 
-use crate::devtools::ENDED;
+use crate::devtools::{BROWSER, ENDED};
 use crate::input::Key;
 use crate::journal::Journal;
 use crate::navigate::web_address;
 use crate::read::LONGEST_WAIT;
-use crate::session::{Session, lock};
-use crate::{Evidence, Launcher, Reply};
+use crate::session::Session;
+use crate::{Evidence, Launcher, Reply, lock};
 
 /// With the checks that follow it, a refusal then arrives at about 30 s.
 const TIME_LIMIT: Duration = Duration::from_secs(28);
@@ -106,12 +108,7 @@ impl Browser {
         let mut has_died = false;
         if let Some(session) = slot.take() {
             // Its end may be too recent to have been noticed, so ask.
-            if session
-                .devtools
-                .call(crate::devtools::BROWSER, "Browser.getVersion", serde_json::json!({}))
-                .await
-                .is_ok()
-            {
+            if session.devtools.call(BROWSER, GetVersionParams {}).await.is_ok() {
                 return Ok(slot.insert(session));
             }
             has_died = true;
@@ -152,6 +149,6 @@ async fn recover(slot: &mut Option<Session>) -> String {
     }
     let why = "the page did not answer within 30 s, probably because a script never yields. It was closed; browser_open opens a new one";
     session.state().page.lost = Some(why.to_owned());
-    drop(session.call("Page.crash", serde_json::json!({})));
+    drop(session.call(CrashParams {}));
     why.to_owned()
 }

@@ -1,17 +1,18 @@
 //! The DevTools wire: JSON messages, each ended by a NUL.
 //!
-//! Messages stay plain JSON. A browser newer than this code adds fields and enum values, and a typed
+//! Commands are typed. Replies and events stay plain JSON. A browser newer than this code adds fields and enum values, and a typed
 //! event that failed to parse would be evidence lost.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 
+use chromiumoxide_types::Command;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::Reply;
+use crate::{Reply, lock};
 
 /// Room for the largest screenshot, before its quality is lowered.
 const MAX_MESSAGE_BYTES: u64 = 48 << 20;
@@ -54,21 +55,20 @@ impl DevTools {
     }
 
     /// Sends a command at once. Await the result for its reply; several may be in flight, in order.
-    pub(crate) fn call(
+    pub(crate) fn call<C: Command>(
         &self,
         session: &str,
-        method: &str,
-        params: Value,
-    ) -> impl Future<Output = Reply<Value>> + use<> {
+        command: C,
+    ) -> impl Future<Output = Reply<Value>> + use<C> {
         let (sender, reply) = oneshot::channel();
-        let mut waiting = self.waiting();
+        let mut waiting = lock(&self.waiting);
         waiting.last_id += 1;
         let id = waiting.last_id;
-        let mut command = json!({"id": id, "method": method, "params": params});
+        let mut message = json!({"id": id, "method": command.identifier(), "params": command});
         if session != BROWSER {
-            command["sessionId"] = session.into();
+            message["sessionId"] = session.into();
         }
-        if !waiting.has_ended && self.outgoing.try_send(format!("{command}\0").into_bytes()).is_ok() {
+        if !waiting.has_ended && self.outgoing.try_send(format!("{message}\0").into_bytes()).is_ok() {
             waiting.replies.retain(|_, reply| !reply.is_closed());
             waiting.replies.insert(id, sender);
         }
@@ -76,8 +76,8 @@ impl DevTools {
     }
 
     /// Sends a command whose reply does not matter.
-    pub(crate) fn send(&self, session: &str, method: &str, params: Value) {
-        drop(self.call(session, method, params));
+    pub(crate) fn send(&self, session: &str, command: impl Command) {
+        drop(self.call(session, command));
     }
 
     /// Reads until the browser ends, handing replies to their callers and events to `on_event`.
@@ -98,19 +98,17 @@ impl DevTools {
                     params: message["params"].take(),
                 }),
                 Some(id) => {
-                    let reply = message
-                        .get("error")
-                        .map(|error| text(&error["message"]))
-                        .map_or_else(|| Ok(message["result"].take()), Err);
-                    self.waiting().replies.remove(&id).map(|caller| caller.send(reply));
+                    let reply = match message.get("error") {
+                        Some(error) => Err(text(&error["message"])),
+                        None => Ok(message["result"].take()),
+                    };
+                    if let Some(caller) = lock(&self.waiting).replies.remove(&id) {
+                        let _ = caller.send(reply);
+                    }
                 }
             }
         }
-        *self.waiting() = Waiting { has_ended: true, ..Waiting::default() };
-    }
-
-    fn waiting(&self) -> MutexGuard<'_, Waiting> {
-        crate::session::lock(&self.waiting)
+        *lock(&self.waiting) = Waiting { has_ended: true, ..Waiting::default() };
     }
 }
 

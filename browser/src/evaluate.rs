@@ -1,9 +1,12 @@
 //! `browser_evaluate`. It runs in the page's own world, where the application's variables are.
 
-use serde_json::{Value, json};
+use chromiumoxide_cdp::cdp::js_protocol::runtime::{
+    CallArgument, EvaluateParams, ReleaseObjectGroupParams, RemoteObjectId,
+};
+use serde_json::Value;
 
 use crate::events::{exception, text};
-use crate::session::{Session, is_overtaken};
+use crate::session::{Session, call_on, is_overtaken};
 use crate::{Reply, cut};
 
 const MAX_VALUE_CHARS: usize = 8000;
@@ -13,7 +16,7 @@ impl Session {
     pub(crate) async fn evaluate(&self, expression: &str) -> Reply {
         self.begin_action();
         let json = self.evaluate_to_json(expression).await;
-        drop(self.call("Runtime.releaseObjectGroup", json!({"objectGroup": GROUP})));
+        drop(self.call(ReleaseObjectGroupParams::new(GROUP)));
         let json = json.map_err(|error| {
             if is_overtaken(&error) {
                 "the page navigated before there was a value".to_owned()
@@ -35,18 +38,19 @@ impl Session {
         // As in the console, braces around the whole mean an object rather than a block.
         let is_object = trimmed.starts_with('{') && trimmed.ends_with('}') && !trimmed.contains(';');
         let expression = if is_object { format!("({trimmed})") } else { expression.to_owned() };
-        let call = json!({"expression": expression, "replMode": true, "awaitPromise": true, "userGesture": true, "objectGroup": GROUP});
-        let mut result = returned(self.call("Runtime.evaluate", call).await?)?;
-        if result["objectId"].is_string() && result["type"] != "symbol" {
+        let mut evaluate = EvaluateParams::new(expression);
+        evaluate.repl_mode = Some(true);
+        evaluate.await_promise = Some(true);
+        evaluate.user_gesture = Some(true);
+        evaluate.object_group = Some(GROUP.to_owned());
+        let result = returned(self.call(evaluate).await?)?;
+        if let Some(object) = result["objectId"].as_str().filter(|_| result["type"] != "symbol") {
+            let value = CallArgument::builder().object_id(RemoteObjectId::new(object)).build();
             // Twice the characters, since JavaScript counts an emoji as two.
-            let call = json!({
-                "objectId": result["objectId"],
-                "functionDeclaration": include_str!("page/to-json.js"),
-                "arguments": [{"objectId": result["objectId"]}, {"value": 2 * MAX_VALUE_CHARS + 2}],
-                "awaitPromise": true,
-                "returnByValue": true,
-            });
-            result = returned(self.call("Runtime.callFunctionOn", call).await?)?;
+            let longest = CallArgument::builder().value(2 * MAX_VALUE_CHARS + 2).build();
+            let mut call = call_on(object, include_str!("page/to-json.js"));
+            call.arguments = Some(vec![value, longest]);
+            let result = returned(self.call(call).await?)?;
             return result["value"].as_str().map(str::to_owned).ok_or_else(|| {
                 format!("the value cannot be written as JSON: {}", text(&result["value"]["why"]))
             });

@@ -3,7 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
-use serde_json::{Value, json};
+use chromiumoxide_cdp::cdp::browser_protocol::{emulation, log, network, page, target};
+use chromiumoxide_cdp::cdp::js_protocol::runtime;
+use serde_json::Value;
 use url::{Position, Url};
 
 use crate::devtools::{BROWSER, DevTools, Event};
@@ -70,7 +72,8 @@ pub(crate) struct State {
 
 impl Page {
     pub(crate) fn enter(&mut self, phase: Phase) {
-        (self.phase, self.phase_began) = (phase, Some(Instant::now()));
+        self.phase = phase;
+        self.phase_began = Some(Instant::now());
     }
 }
 
@@ -92,9 +95,9 @@ impl State {
             }
             // A worker reports its requests, its own script's among them, on a session of its own.
             "Target.attachedToTarget" => {
-                for method in ["Network.enable", "Runtime.runIfWaitingForDebugger"] {
-                    devtools.send(&text(&params["sessionId"]), method, json!({}));
-                }
+                let worker = text(&params["sessionId"]);
+                devtools.send(&worker, network::EnableParams::default());
+                devtools.send(&worker, runtime::RunIfWaitingForDebuggerParams {});
             }
             _ if method.starts_with("Network.") => self.follow_request(method, params, journal),
             "Target.detachedFromTarget" if params["sessionId"] == self.page.session => {
@@ -122,42 +125,34 @@ impl State {
     /// Makes a new page the one page. It waits, paused, until it has been set up.
     fn adopt(&mut self, params: &Value, devtools: &DevTools) {
         let (session, info) = (text(&params["sessionId"]), &params["targetInfo"]);
-        let setup = [
-            ("Page.enable", json!({})),
-            ("Runtime.enable", json!({})),
-            ("Log.enable", json!({})),
-            (
-                "Network.enable",
-                json!({"maxTotalBufferSize": 0, "maxResourceBufferSize": 0, "maxPostDataSize": 0}),
-            ),
-            ("Network.setCacheDisabled", json!({"cacheDisabled": true})),
-            ("Page.setInterceptFileChooserDialog", json!({"enabled": true})),
-            ("Emulation.setFocusEmulationEnabled", json!({"enabled": true})),
-            (
-                "Emulation.setDeviceMetricsOverride",
-                json!({"width": WIDTH, "height": HEIGHT, "deviceScaleFactor": 1, "mobile": false}),
-            ),
-            ("Target.setAutoAttach", auto_attach("worker")),
-            ("Runtime.runIfWaitingForDebugger", json!({})),
-        ];
-        setup.into_iter().for_each(|(method, params)| devtools.send(&session, method, params));
+        devtools.send(&session, page::EnableParams::default());
+        devtools.send(&session, runtime::EnableParams {});
+        devtools.send(&session, log::EnableParams {});
+        let unbuffered =
+            network::EnableParams::builder().max_total_buffer_size(0).max_resource_buffer_size(0);
+        devtools.send(&session, unbuffered.max_post_data_size(0).build());
+        devtools.send(&session, network::SetCacheDisabledParams::new(true));
+        devtools.send(&session, page::SetInterceptFileChooserDialogParams::new(true));
+        devtools.send(&session, emulation::SetFocusEmulationEnabledParams::new(true));
+        devtools.send(&session, emulation::SetDeviceMetricsOverrideParams::new(WIDTH, HEIGHT, 1, false));
+        devtools.send(&session, auto_attach("worker"));
+        devtools.send(&session, runtime::RunIfWaitingForDebuggerParams {});
 
         let before = std::mem::replace(
             &mut self.page,
             Page { session, target: text(&info["targetId"]), ..Page::default() },
         );
-        self.displaced.extend(Some(before.target.clone()).filter(|target| !target.is_empty()));
+        if !before.target.is_empty() {
+            self.displaced.push(before.target.clone());
+        }
         self.close_displaced(MAX_DISPLACED, devtools);
         let popup = self.popup.take();
         if popup.is_some() || info["openerId"].is_string() {
             self.note(NEW_WINDOW.to_owned());
-            self.opener = popup.as_ref().is_some_and(|url| url.starts_with("http")).then_some(before);
+            let is_web = popup.is_some_and(|url| url.starts_with("http"));
+            self.opener = is_web.then_some(before);
             self.page.url = "about:blank".to_owned();
-            self.page.enter(if popup.is_some_and(|url| url.starts_with("http")) {
-                Phase::Fetching
-            } else {
-                Phase::Requested
-            });
+            self.page.enter(if is_web { Phase::Fetching } else { Phase::Requested });
         }
     }
 
@@ -175,7 +170,7 @@ impl State {
 
     pub(crate) fn close_displaced(&mut self, keep: usize, devtools: &DevTools) {
         for target in self.displaced.drain(..self.displaced.len().saturating_sub(keep)) {
-            devtools.send(BROWSER, "Target.closeTarget", json!({"targetId": target}));
+            devtools.send(BROWSER, target::CloseTargetParams::new(target));
         }
     }
 
@@ -186,7 +181,8 @@ impl State {
         journal: &mut Journal,
     ) {
         let default = params["defaultPrompt"].as_str().unwrap_or_default();
-        devtools.send(session, "Page.handleJavaScriptDialog", json!({"accept": true, "promptText": default}));
+        let prompt_text = Some(default.to_owned());
+        devtools.send(session, page::HandleJavaScriptDialogParams { accept: true, prompt_text });
         let (kind, message) = (text(&params["type"]), line(&text(&params["message"]), 300));
         let text = match kind.as_str() {
             "beforeunload" => {
@@ -321,8 +317,13 @@ impl State {
 }
 
 /// Has each new target of one type wait, paused, until it has been set up.
-pub(crate) fn auto_attach(kind: &str) -> Value {
-    json!({"autoAttach": true, "waitForDebuggerOnStart": true, "flatten": true, "filter": [{"type": kind}]})
+pub(crate) fn auto_attach(kind: &str) -> target::SetAutoAttachParams {
+    let filter = target::TargetFilter::new([target::FilterEntry::builder().r#type(kind).build()]);
+    target::SetAutoAttachParams {
+        flatten: Some(true),
+        filter: Some(filter),
+        ..target::SetAutoAttachParams::new(true, true)
+    }
 }
 
 fn console_entry(method: &str, params: &Value) -> Option<Entry> {

@@ -1,5 +1,13 @@
 //! Clicking, typing and pressing keys, with the events that a person's hands would cause.
 
+use chromiumoxide_cdp::cdp::browser_protocol::input::DispatchKeyEventType::{KeyDown, KeyUp, RawKeyDown};
+use chromiumoxide_cdp::cdp::browser_protocol::input::DispatchMouseEventType::{
+    MouseMoved, MousePressed, MouseReleased,
+};
+use chromiumoxide_cdp::cdp::browser_protocol::input::{
+    DispatchKeyEventParams, DispatchMouseEventParams, InsertTextParams, MouseButton,
+};
+use chromiumoxide_types::Command;
 use serde_json::{Value, json};
 
 use crate::Reply;
@@ -39,21 +47,20 @@ impl Key {
         })
     }
 
-    fn events(self) -> [Value; 2] {
+    fn events(self) -> [DispatchKeyEventParams; 2] {
         let (name, code) = self.0;
-        key_events(
-            json!({"key": name, "code": name, "windowsVirtualKeyCode": code}),
-            if name == "Enter" { "\r" } else { "" },
-        )
+        key_events(name, Some(name), code.into(), if name == "Enter" { "\r" } else { "" })
     }
 }
 
-fn key_events(key: Value, text: &str) -> [Value; 2] {
-    let (mut down, mut up) = (key.clone(), key);
-    down["type"] = if text.is_empty() { "rawKeyDown" } else { "keyDown" }.into();
-    down["text"] = text.into();
-    up["type"] = "keyUp".into();
-    [down, up]
+/// A key going down, which types `text`, and then up.
+fn key_events(key: &str, code: Option<&str>, windows_code: u32, text: &str) -> [DispatchKeyEventParams; 2] {
+    let mut up = DispatchKeyEventParams::new(KeyUp);
+    up.key = Some(key.to_owned());
+    up.code = code.map(str::to_owned);
+    up.windows_virtual_key_code = Some(windows_code.into());
+    let kind = if text.is_empty() { RawKeyDown } else { KeyDown };
+    [DispatchKeyEventParams { r#type: kind, text: Some(text.to_owned()), ..up.clone() }, up]
 }
 
 impl Session {
@@ -71,16 +78,16 @@ impl Session {
         if point != true {
             self.click_at(&point).await?;
             if self.helper("selectAll", json!([selector])).await? == true {
-                self.dispatch("Input.dispatchKeyEvent", BACKSPACE.events()).await?;
+                self.dispatch(BACKSPACE.events()).await?;
             }
             if text.len() <= MAX_KEYSTROKES && text.chars().all(|c| c == ' ' || c.is_ascii_graphic()) {
-                self.dispatch("Input.dispatchKeyEvent", text.chars().flat_map(keystroke)).await?;
+                self.dispatch(text.chars().flat_map(keystroke)).await?;
             } else {
-                self.dispatch("Input.insertText", [json!({"text": text})]).await?;
+                self.dispatch([InsertTextParams::new(text)]).await?;
             }
         }
         if submit {
-            self.dispatch("Input.dispatchKeyEvent", ENTER.events()).await?;
+            self.dispatch(ENTER.events()).await?;
         }
         self.settle().await?;
         self.read_back().await
@@ -88,32 +95,39 @@ impl Session {
 
     pub(crate) async fn press(&self, key: Key) -> Reply {
         self.begin_action();
-        self.dispatch("Input.dispatchKeyEvent", key.events()).await?;
+        self.dispatch(key.events()).await?;
         self.settle().await?;
         self.read_back().await
     }
 
     async fn click_at(&self, point: &Value) -> Reply<()> {
-        let event = |kind, button, buttons| json!({"type": kind, "x": point["x"], "y": point["y"], "button": button, "buttons": buttons, "clickCount": 1});
-        let events = [
-            event("mouseMoved", "none", 0),
-            event("mousePressed", "left", 1),
-            event("mouseReleased", "left", 0),
-        ];
-        self.dispatch("Input.dispatchMouseEvent", events).await
+        let (x, y) =
+            point["x"].as_f64().zip(point["y"].as_f64()).ok_or("the element has no place to click")?;
+        let event = |kind, button, buttons| DispatchMouseEventParams {
+            button: Some(button),
+            buttons: Some(buttons),
+            click_count: Some(1),
+            ..DispatchMouseEventParams::new(kind, x, y)
+        };
+        let moved = event(MouseMoved, MouseButton::None, 0);
+        let pressed = event(MousePressed, MouseButton::Left, 1);
+        self.dispatch([moved, pressed, event(MouseReleased, MouseButton::Left, 0)]).await
     }
 
     /// Sends all the events, and only then waits: alone, a move would wait for the next frame.
-    async fn dispatch(&self, method: &str, events: impl IntoIterator<Item = Value>) -> Reply<()> {
-        for reply in events.into_iter().map(|event| self.call(method, event)).collect::<Vec<_>>() {
-            reply.await.map(drop).or_else(|error| if is_overtaken(&error) { Ok(()) } else { Err(error) })?;
+    async fn dispatch(&self, events: impl IntoIterator<Item = impl Command>) -> Reply<()> {
+        for reply in events.into_iter().map(|event| self.call(event)).collect::<Vec<_>>() {
+            match reply.await {
+                Err(error) if !is_overtaken(&error) => return Err(error),
+                _ => {}
+            }
         }
         Ok(())
     }
 }
 
-fn keystroke(c: char) -> [Value; 2] {
+fn keystroke(c: char) -> [DispatchKeyEventParams; 2] {
     // Punctuation's codes belong to other keys: that of `.` is Delete's.
     let code = if c == ' ' || c.is_ascii_alphanumeric() { u32::from(c.to_ascii_uppercase()) } else { 0 };
-    key_events(json!({"key": c, "windowsVirtualKeyCode": code}), &c.to_string())
+    key_events(&c.to_string(), None, code, &c.to_string())
 }

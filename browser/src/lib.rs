@@ -45,3 +45,8 @@ fn line(text: &str, limit: usize) -> String {
     let (kept, is_cut) = cut(text, limit);
     kept.replace(char::is_control, " ") + if is_cut { "…" } else { "" }
 }
+
+/// A lock's data is as good after another thread's panic as before it.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

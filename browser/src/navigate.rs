@@ -1,6 +1,7 @@
 //! `browser_open`.
 
-use serde_json::json;
+use chromiumoxide_cdp::cdp::browser_protocol::page::NavigateParams;
+use chromiumoxide_cdp::cdp::js_protocol::runtime::EvaluateParams;
 use url::Url;
 
 use crate::events::Phase;
@@ -23,7 +24,7 @@ impl Session {
         self.make_ready().await?;
         self.begin_action();
         let began = self.state().page.phase_began;
-        let answer = self.call("Page.navigate", json!({"url": url.as_str()})).await?;
+        let answer = self.call(NavigateParams::new(url.as_str())).await?;
         if answer["errorText"] == "net::ERR_ABORTED" {
             let mut state = self.state();
             state.page.enter(Phase::Idle);
@@ -60,7 +61,7 @@ impl Session {
             self.state().note("the page before did not answer, and was closed".to_owned());
         }
         // A navigation that overtakes a new page's set-up loses its events, and can crash the renderer.
-        self.call("Runtime.evaluate", json!({"expression": "0"})).await.map(drop)
+        self.call(EvaluateParams::new("0")).await.map(drop)
     }
 }
 

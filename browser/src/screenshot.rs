@@ -1,7 +1,9 @@
 //! `browser_screenshot`: a JPEG for the reviewer. The agent is told only that it was kept.
 
 use base64::Engine;
-use serde_json::json;
+use chromiumoxide_cdp::cdp::browser_protocol::page::{
+    CaptureScreenshotFormat, CaptureScreenshotParams, GetLayoutMetricsParams, Viewport,
+};
 
 use crate::Reply;
 use crate::launch::{HEIGHT, WIDTH};
@@ -15,21 +17,20 @@ impl Session {
     pub(crate) async fn screenshot(&self, name: &str, full_page: bool) -> Reply {
         self.journal().may_take_screenshot()?;
         let page = self.read().await?;
-        let mut request = json!({"format": "jpeg"});
+        let mut request = CaptureScreenshotParams::builder().format(CaptureScreenshotFormat::Jpeg);
         let mut remark = String::new();
         if full_page {
-            let metrics = self.call("Page.getLayoutMetrics", json!({})).await?;
+            let metrics = self.call(GetLayoutMetricsParams {}).await?;
             let height = metrics["cssContentSize"]["height"].as_f64().unwrap_or(0.0).max(HEIGHT.into());
-            request["captureBeyondViewport"] = true.into();
-            request["clip"] =
-                json!({"x": 0, "y": 0, "width": WIDTH, "height": height.min(MAX_HEIGHT), "scale": 1});
+            let clip =
+                Viewport { x: 0.0, y: 0.0, width: WIDTH.into(), height: height.min(MAX_HEIGHT), scale: 1.0 };
+            request = request.capture_beyond_viewport(true).clip(clip);
             if height > MAX_HEIGHT {
                 remark = format!(" It stops at {MAX_HEIGHT} of the page's {height} pixels.");
             }
         }
         for quality in QUALITIES {
-            request["quality"] = quality.into();
-            let picture = self.call("Page.captureScreenshot", request.clone()).await?;
+            let picture = self.call(request.clone().quality(quality).build()).await?;
             let jpeg = picture["data"]
                 .as_str()
                 .and_then(|data| base64::engine::general_purpose::STANDARD.decode(data).ok());

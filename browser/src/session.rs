@@ -1,9 +1,20 @@
 //! One running browser: commands to its page, and waiting on what it says.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use chromiumoxide_cdp::cdp::browser_protocol::browser::{
+    SetDownloadBehaviorBehavior, SetDownloadBehaviorParams,
+};
+use chromiumoxide_cdp::cdp::browser_protocol::page::{
+    CrashParams, CreateIsolatedWorldParams, StopLoadingParams,
+};
+use chromiumoxide_cdp::cdp::browser_protocol::target::CreateTargetParams;
+use chromiumoxide_cdp::cdp::js_protocol::runtime::{
+    CallFunctionOnParams, EvaluateParams, ExecutionContextId,
+};
+use chromiumoxide_types::Command;
+use serde_json::Value;
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
@@ -11,7 +22,7 @@ use tokio::time::timeout;
 use crate::devtools::{BROWSER, DevTools, ENDED};
 use crate::events::{State, auto_attach, exception};
 use crate::journal::Journal;
-use crate::{Channel, Reply};
+use crate::{Channel, Reply, lock};
 
 /// Evaluates to the functions that [`Session::helper`] calls.
 const HELPERS: &str = concat!(
@@ -37,10 +48,6 @@ struct Shared {
     changed: Notify,
 }
 
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Session {
     pub(crate) async fn start(channel: Channel, journal: Arc<Mutex<Journal>>) -> Reply<Self> {
         let (devtools, write) = DevTools::new(channel.commands);
@@ -61,13 +68,10 @@ impl Session {
             }
         });
         let session = Self { devtools, shared, pump, _process: channel.process };
-        session.devtools.send(
-            BROWSER,
-            "Browser.setDownloadBehavior",
-            json!({"behavior": "deny", "eventsEnabled": true}),
-        );
-
-        session.devtools.call(BROWSER, "Target.setAutoAttach", auto_attach("page")).await?;
+        let mut no_downloads = SetDownloadBehaviorParams::new(SetDownloadBehaviorBehavior::Deny);
+        no_downloads.events_enabled = Some(true);
+        session.devtools.send(BROWSER, no_downloads);
+        session.devtools.call(BROWSER, auto_attach("page")).await?;
         session.until(|state| !state.page.session.is_empty()).await?;
         Ok(session)
     }
@@ -94,9 +98,9 @@ impl Session {
     }
 
     /// Sends a command to the page at once. The wait for its reply ends if that page is lost or displaced.
-    pub(crate) fn call(&self, method: &str, params: Value) -> impl Future<Output = Reply<Value>> + use<'_> {
+    pub(crate) fn call(&self, command: impl Command) -> impl Future<Output = Reply<Value>> {
         let session = self.state().page.session.clone();
-        let reply = self.devtools.call(&session, method, params);
+        let reply = self.devtools.call(&session, command);
         async move {
             let result = tokio::select! {
                 biased;
@@ -112,49 +116,51 @@ impl Session {
     pub(crate) async fn helper(&self, name: &str, arguments: Value) -> Reply<Value> {
         let call = async |helpers: String| {
             let function = format!("function () {{ return this.{name}(...{arguments}); }}");
-            let call = json!({"objectId": helpers, "functionDeclaration": function, "returnByValue": true, "awaitPromise": true});
-            result_of(self.call("Runtime.callFunctionOn", call).await?, "/result/value")
+            result_of(self.call(call_on(&helpers, &function)).await?, "/result/value")
         };
         let known = self.state().page.helpers.clone();
-        let value = match async { call(known.ok_or(GONE[0])?).await }.await {
-            Err(error) if GONE.iter().any(|sign| error.contains(sign)) => {
-                call(self.load_helpers().await?).await?
-            }
-            value => value?,
+        let first_try = match known {
+            Some(helpers) => Some(call(helpers).await),
+            None => None,
         };
-        value["refusal"].as_str().map(str::to_owned).map_or(Ok(value), Err)
+        let is_gone = |error: &String| GONE.iter().any(|sign| error.contains(sign));
+        let value = match first_try {
+            Some(result) if !result.as_ref().is_err_and(is_gone) => result?,
+            _ => call(self.load_helpers().await?).await?,
+        };
+        match value["refusal"].as_str() {
+            Some(refusal) => Err(refusal.to_owned()),
+            None => Ok(value),
+        }
     }
 
-    /// Returns their object's id, which unlike a context's cannot come to mean something of another document's.
+    /// Loads the helpers, and returns their object's id. A context's id would not do: another document may reuse it.
     async fn load_helpers(&self) -> Reply<String> {
-        let frame = self.state().page.target.clone();
-        let world =
-            self.call("Page.createIsolatedWorld", json!({"frameId": frame, "worldName": "jern"})).await?;
-        let context = world["executionContextId"].as_i64().ok_or(NAVIGATED)?;
-        let answer =
-            self.call("Runtime.evaluate", json!({"expression": HELPERS, "contextId": context})).await?;
+        let mut world = CreateIsolatedWorldParams::new(self.state().page.target.clone());
+        world.world_name = Some("jern".to_owned());
+        let context = self.call(world).await?["executionContextId"].as_i64().ok_or(NAVIGATED)?;
+        let mut load = EvaluateParams::new(HELPERS);
+        load.context_id = Some(ExecutionContextId::new(context));
+        let answer = self.call(load).await?;
         let id = result_of(answer, "/result/objectId")?.as_str().ok_or(NAVIGATED)?.to_owned();
         Ok(self.state().page.helpers.insert(id).clone())
     }
 
     /// Whether the page's scripts leave it any time to answer. A load that hangs is stopped first.
     pub(crate) async fn is_responsive(&self) -> bool {
-        drop(self.call("Page.stopLoading", json!({})));
-        matches!(
-            timeout(PROBE_TIME, self.call("Runtime.evaluate", json!({"expression": "0"}))).await,
-            Ok(Ok(_))
-        )
+        drop(self.call(StopLoadingParams {}));
+        matches!(timeout(PROBE_TIME, self.call(EvaluateParams::new("0"))).await, Ok(Ok(_)))
     }
 
     /// Ends a page that does not answer. Closing it alone would leave its renderer spinning.
     pub(crate) async fn kill_page(&self) {
-        let _ = timeout(PROBE_TIME, self.call("Page.crash", json!({}))).await;
+        let _ = timeout(PROBE_TIME, self.call(CrashParams {})).await;
     }
 
     /// Puts a blank page in the place of the one page.
     pub(crate) async fn replace_page(&self) -> Reply<()> {
         self.state().popup = None;
-        let made = self.devtools.call(BROWSER, "Target.createTarget", json!({"url": "about:blank"})).await?;
+        let made = self.devtools.call(BROWSER, CreateTargetParams::new("about:blank")).await?;
         self.until(|state| made["targetId"] == state.page.target).await?;
         self.state().close_displaced(0, &self.devtools);
         Ok(())
@@ -171,6 +177,16 @@ const NAVIGATED: &str = "the page navigated meanwhile";
 
 /// What a call says that was not made, because its document had been replaced.
 const GONE: [&str; 2] = ["Cannot find context", "Could not find object"];
+
+/// Calls `function` with a remote object as `this`, and awaits its value.
+pub(crate) fn call_on(object: &str, function: &str) -> CallFunctionOnParams {
+    CallFunctionOnParams {
+        object_id: Some(object.to_owned().into()),
+        return_by_value: Some(true),
+        await_promise: Some(true),
+        ..CallFunctionOnParams::new(function)
+    }
+}
 
 fn result_of(mut answer: Value, part: &str) -> Reply<Value> {
     if let Some(details) = answer.get("exceptionDetails") {
