@@ -20,20 +20,61 @@ const TIME_LIMIT: Duration = Duration::from_secs(28);
 const READING_TIME: Duration = Duration::from_secs(3);
 const NO_PAGE: &str = "no page is open; call browser_open first";
 
+/// One thing that the browser can be asked to do.
 #[derive(Clone, Debug)]
 pub enum Operation {
-    Open { url: String },
+    /// Loads a page, and reads it back.
+    Open {
+        /// An http or https address.
+        url: String,
+    },
+    /// Reads the page back as text.
     Read,
-    Click { selector: String },
-    Type { selector: String, text: String, submit: bool },
-    Press { key: String },
-    Wait { selector: Option<String>, ms: Option<u64> },
-    Evaluate { expression: String },
-    Screenshot { name: Option<String>, full_page: bool },
+    /// Clicks the first visible match.
+    Click {
+        /// A CSS selector.
+        selector: String,
+    },
+    /// Replaces a field's content.
+    Type {
+        /// A CSS selector for the field.
+        selector: String,
+        /// The new content, or the option to pick.
+        text: String,
+        /// Whether to press Enter afterwards.
+        submit: bool,
+    },
+    /// Presses one key.
+    Press {
+        /// Its name, as in `Enter`.
+        key: String,
+    },
+    /// Waits for an element, or for a time.
+    Wait {
+        /// The element that is to become visible.
+        selector: Option<String>,
+        /// The time to wait, or with a selector the longest time.
+        ms: Option<u64>,
+    },
+    /// Evaluates JavaScript in the page.
+    Evaluate {
+        /// The script, whose value is returned as JSON.
+        expression: String,
+    },
+    /// Keeps a picture of the page as evidence.
+    Screenshot {
+        /// A few words for the file's name.
+        name: Option<String>,
+        /// The whole page, rather than the viewport.
+        full_page: bool,
+    },
+    /// Shows the messages and failed requests since the last time.
     Console,
+    /// Puts a blank page in the place of the open one.
     Close,
 }
 
+/// One browser with one page. It is started when an operation first needs it.
 pub struct Browser {
     launcher: Box<dyn Launcher>,
     journal: Arc<Mutex<Journal>>,
@@ -42,12 +83,12 @@ pub struct Browser {
 }
 
 impl Browser {
-    /// Starts nothing yet.
+    /// Makes a browser, and starts nothing yet.
     pub fn new(launcher: Box<dyn Launcher>, evidence: Box<dyn Evidence>) -> Self {
         Self { launcher, journal: Arc::new(Journal::new(evidence).into()), session: None.into() }
     }
 
-    /// Returns the reply, or a refusal that says what to do next.
+    /// Does one operation. Returns the reply, or a refusal that says what to do next.
     pub async fn perform(&self, operation: Operation) -> Result<String, String> {
         let mut session = self.session.lock().await;
         let limit = if matches!(operation, Operation::Wait { .. }) {

@@ -20,68 +20,104 @@ const MAX_SCREENSHOTS: usize = 20;
 #[derive(Clone, Debug, Serialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
 pub enum Entry {
+    /// A page was loaded.
     Page {
+        /// Its address.
         url: String,
+        /// Its host, with any port.
         host: String,
     },
+    /// The page has a new title.
     Title {
+        /// The page's address.
         url: String,
+        /// Its title.
         title: String,
     },
+    /// A console message.
     Console {
+        /// As in `log` or `error`.
         level: String,
+        /// The message.
         text: String,
     },
+    /// An uncaught exception.
     Exception {
+        /// Its description.
         text: String,
     },
+    /// A request did not complete.
     RequestFailed {
+        /// What was requested.
         url: String,
+        /// Chromium's name for the failure.
         why: String,
     },
+    /// A request was answered with a status of 400 or more.
     ErrorResponse {
+        /// What was requested.
         url: String,
+        /// The HTTP status.
         status: u64,
     },
+    /// A dialog opened, and was accepted.
     Dialog {
+        /// What it said, and how it was answered.
         text: String,
     },
+    /// A screenshot was kept.
     Screenshot {
+        /// The picture's name.
         file: String,
+        /// The page's address.
         url: String,
+        /// The page's title.
         title: String,
     },
     /// The last line of one browser's log.
     Summary {
+        /// The pages that were logged.
         pages: Vec<Visit>,
+        /// The pictures that were kept.
         screenshots: Vec<Visit>,
+        /// As in [`Counts`].
         console_errors: u64,
+        /// As in [`Counts`].
         failed_requests: u64,
     },
     /// How many entries the bounds kept out of the log.
     Dropped {
+        /// That number.
         count: u64,
     },
 }
 
+/// Exact totals, which include what the log had to drop.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
+    /// Page loads.
     pub pages: u64,
+    /// Console errors and uncaught exceptions.
     pub console_errors: u64,
+    /// Requests that failed, or had an error for an answer.
     pub failed_requests: u64,
 }
 
 /// A page, and in a list of screenshots the file that shows it.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Visit {
+    /// The screenshot's name.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
+    /// The page's address.
     pub url: String,
+    /// The page's title.
     pub title: String,
 }
 
 /// Where the record goes.
 pub trait Evidence: Send + Sync {
+    /// Appends one line to the browser log.
     fn log(&self, entry: &Entry);
     /// The totals so far, whenever an operation has moved them.
     fn count(&self, counts: Counts);

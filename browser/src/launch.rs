@@ -12,12 +12,15 @@ pub const PREFERENCES: &str = r#"{"browser":{"enable_spellchecking":false},"spel
 
 /// A started browser's descriptors 3 and 4.
 pub struct Channel {
+    /// The other end of descriptor 3, from which the browser reads.
     pub commands: UnixStream,
+    /// The other end of descriptor 4, to which it writes.
     pub messages: UnixStream,
     /// Dropping this must end the browser.
     pub process: Box<dyn Send + Sync>,
 }
 
+/// Starts and confines Chromium for a [`Browser`](crate::Browser).
 #[async_trait::async_trait]
 pub trait Launcher: Send + Sync {
     /// Starts Chromium with [`arguments`].

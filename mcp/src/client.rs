@@ -13,16 +13,19 @@ use crate::Reply;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
+/// The server could not be reached, or gave no tool result.
 #[derive(Debug, thiserror::Error)]
 #[error("the jern server did not answer: {0}")]
 pub struct ClientError(#[from] BoxError);
 
+/// A client of the `jern` server. Each request has a connection of its own.
 #[derive(Clone, Debug)]
 pub struct Client {
     url: String,
 }
 
 impl Client {
+    /// A client of the server at `url`. It connects to nothing yet.
     pub fn new(url: impl Into<String>) -> Self {
         Self { url: url.into() }
     }

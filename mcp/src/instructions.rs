@@ -5,6 +5,7 @@ use jern_policy::Policy;
 use crate::Gate;
 
 impl Gate {
+    /// The policy in words, as the server gives it to a client that connects.
     pub fn instructions(&self) -> String {
         let policy = &*self.context.policy;
         let has = |tool| policy.tool(tool).is_ok();

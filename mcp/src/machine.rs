@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use jern_policy::{RepoPath, Service, Totals};
 
+/// The work tree, the sandbox and the outside, as the tools use them. Policy has been asked already.
 #[async_trait::async_trait]
 pub trait Machine: Send + Sync {
     /// Where a path leads within the work tree, once its links are followed.
     fn resolve(&self, path: &str) -> Result<RepoPath, Unresolved>;
+    /// A text file's content.
     async fn read_file(&self, path: RepoPath) -> Result<String, String>;
+    /// The names in a folder. Those of folders end in `/`.
     async fn list_dir(&self, path: RepoPath) -> Result<Vec<String>, String>;
     /// Up to `limit` lines, each as `path:number:text`.
     async fn grep(&self, pattern: String, path: RepoPath, limit: usize) -> Result<Vec<String>, String>;
@@ -16,14 +19,20 @@ pub trait Machine: Send + Sync {
     async fn diff(&self, path: RepoPath, limit: usize) -> Result<String, String>;
     /// Works an edit out, and writes nothing.
     async fn plan_edit(&self, path: RepoPath, rewrite: Rewrite) -> Result<PlannedEdit, String>;
+    /// Runs a shell command in the sandbox, for `limit` at most.
     async fn run(&self, command: &str, limit: Duration) -> Result<Ran, String>;
     /// How the tree stands outside the blast radius now, a line for each way.
     async fn outside_radius(&self) -> Vec<String>;
 
+    /// Has the browser do one operation.
     async fn browse(&self, operation: jern_browser::Operation) -> Result<String, String>;
+    /// A web page as text. The implementation judges its host.
     async fn fetch_page(&self, url: &str) -> Result<String, String>;
+    /// Starts a declared service, and waits until it is ready.
     async fn start_service(&self, service: &Service) -> Result<String, String>;
+    /// Reads from the repository's GitHub project.
     async fn read_github(&self, what: GitHubRead) -> Result<String, String>;
+    /// Puts a question to a person, if one is there.
     async fn ask_human(&self, question: &str) -> Result<String, String>;
 
     /// What `run_tests` runs, where that is more than the policy's `test_command`, or the policy has none.
@@ -37,22 +46,36 @@ pub trait Machine: Send + Sync {
     }
 }
 
+/// Why a path could not be resolved.
 #[derive(Debug)]
 pub enum Unresolved {
     /// The path leads where no tool may go.
     Forbidden(String),
+    /// The path cannot be followed.
     Broken(String),
 }
 
+/// How a file is to change.
 #[derive(Debug)]
 pub enum Rewrite {
-    Replace { old: String, new: String },
+    /// One piece of text is replaced.
+    Replace {
+        /// What must occur exactly once.
+        old: String,
+        /// What takes its place.
+        new: String,
+    },
+    /// The file gets this content.
     Whole(String),
+    /// This unified diff is applied.
     Patch(String),
 }
 
+/// An edit that has been worked out, and not yet written.
 pub struct PlannedEdit {
+    /// Lines that it adds.
     pub added: u64,
+    /// Lines that it removes.
     pub removed: u64,
     /// The attempt's change without the edit and with it. Absent where it stays within every limit.
     pub totals: Option<(Totals, Totals)>,
@@ -63,22 +86,32 @@ pub struct PlannedEdit {
 /// A command that ran.
 #[derive(Debug)]
 pub struct Ran {
+    /// Standard output and standard error together.
     pub output: String,
+    /// How it ended.
     pub ending: CommandEnd,
 }
 
+/// How a command ended.
 #[derive(Debug, PartialEq, Eq)]
 pub enum CommandEnd {
+    /// It exited with this status.
     Status(i32),
     /// How, as in "was killed by SIGKILL".
     Killed(String),
+    /// It was ended at its time limit.
     TimedOut,
 }
 
+/// What a tool can read from GitHub.
 #[derive(Clone, Copy, Debug)]
 pub enum GitHubRead {
+    /// An issue, by its number.
     Issue(u64),
+    /// The open issues.
     Issues,
+    /// A pull request, by its number.
     PullRequest(u64),
+    /// The end of a check's log, by the check's id.
     CheckLog(u64),
 }

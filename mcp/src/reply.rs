@@ -5,8 +5,10 @@ const MAX_BYTES: usize = 39_000;
 /// What a text may take if remarks are to follow it.
 pub(crate) const ROOM: usize = 36_000;
 
+/// What a tool call returns.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Reply {
+    /// Words for the agent.
     pub text: String,
     /// The call was refused, or could not be carried out.
     pub is_error: bool,

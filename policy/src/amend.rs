@@ -9,6 +9,7 @@ use crate::rules::{ENVIRONMENT_KEYS, POLICY_KEYS};
 use crate::{Document, Remedy};
 
 impl Document {
+    /// The file's text with `remedies` applied. Its comments and layout are kept.
     pub fn amended(&self, remedies: &BTreeSet<Remedy>) -> String {
         let Ok(root) = CstRootNode::parse(&self.text, &ParseOptions::default()) else {
             return self.text.clone();

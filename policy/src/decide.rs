@@ -14,7 +14,9 @@ pub(crate) const ALWAYS_PROTECTED: [&str; 2] = [".jern", "jern.json"];
 /// The size of a change: files, and lines added plus removed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Totals {
+    /// Files changed.
     pub files: u64,
+    /// Lines added plus lines removed.
     pub lines: u64,
 }
 
@@ -26,6 +28,7 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// The source whose grants apply, and whose digest the receipt gives.
     pub fn pinned(&self) -> &Document {
         &self.pinned
     }
@@ -40,14 +43,17 @@ impl Policy {
         self.sources().flat_map(|source| &source.warnings)
     }
 
+    /// The `test_command` of the first source that has one.
     pub fn test_command(&self) -> Option<&str> {
         self.sources().find_map(|source| source.test_command.as_deref())
     }
 
+    /// The lowest `max_files_edited` of any source.
     pub fn max_files(&self) -> Option<u64> {
         self.tightest(|rules| rules.max_files_edited).map(|(limit, _)| limit)
     }
 
+    /// The lowest `max_lines_changed` of any source.
     pub fn max_lines(&self) -> Option<u64> {
         self.tightest(|rules| rules.max_lines_changed).map(|(limit, _)| limit)
     }
@@ -57,10 +63,12 @@ impl Policy {
         distinct(self.sources().flat_map(|source| &source.rules.protected_paths).map(ToString::to_string))
     }
 
+    /// The entries of `network_allow` that apply, each once.
     pub fn hosts(&self) -> Vec<&HostPattern> {
         distinct(self.sources().flat_map(|source| &source.environment.network_allow))
     }
 
+    /// The declared services, each once.
     pub fn services(&self) -> Vec<&Service> {
         distinct(self.sources().flat_map(|source| &source.environment.services))
     }

@@ -4,14 +4,17 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// Policy's answer to one question.
 pub type Decision = Result<Grant, Denial>;
 
+/// Permission, and where it came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Grant {
     /// The source whose rule allowed it.
     pub by: String,
 }
 
+/// A refusal, and what would lift it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Denial {
     /// The source whose rule refused it.
@@ -26,9 +29,27 @@ pub struct Denial {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(tag = "change", rename_all = "lowercase")]
 pub enum Remedy {
-    Add { key: String, entry: String },
-    Remove { key: String, entry: String },
-    Raise { key: String, to: u64 },
+    /// Add an entry to a list.
+    Add {
+        /// The list, as in `allow`.
+        key: String,
+        /// What to add.
+        entry: String,
+    },
+    /// Remove an entry from a list.
+    Remove {
+        /// The list, as in `deny`.
+        key: String,
+        /// What to remove.
+        entry: String,
+    },
+    /// Raise a limit.
+    Raise {
+        /// The limit, as in `max_files_edited`.
+        key: String,
+        /// Its new value.
+        to: u64,
+    },
 }
 
 impl Remedy {

@@ -24,8 +24,10 @@ pub enum Kind {
     JernJson,
 }
 
+/// One policy file, parsed and checked.
 #[derive(Clone, Debug)]
 pub struct Document {
+    /// What it is to the attempt.
     pub kind: Kind,
     /// Where the file came from, as the receipt shows it.
     pub path: String,
@@ -46,6 +48,7 @@ impl Document {
     /// The name of the embedded profile.
     pub const OPEN: &str = "open";
 
+    /// Reads a file's bytes. `path` names it in messages and in the receipt.
     pub fn parse(kind: Kind, path: &str, bytes: &[u8]) -> Result<Self, json::Error> {
         let value = json::read_value(path, bytes)?;
         Self::from_value(kind, path, value, bytes).map_err(|fault| json::Error::new(path, fault))

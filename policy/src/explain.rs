@@ -9,8 +9,11 @@ use crate::tool::default_packs;
 /// One key of one source, as far as it applies.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Rule {
+    /// As in `allow` or `edits_within`.
     pub key: &'static str,
+    /// Its entries as text, or its one value.
     pub entries: Vec<String>,
+    /// The file's label, `the defaults` or `the runner`.
     pub source: String,
 }
 

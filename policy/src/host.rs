@@ -15,15 +15,19 @@ const LONGEST_LABEL: usize = 63;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Host(String);
 
+/// Why a text is no [`Host`].
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum HostError {
+    /// It is an IP address, in any spelling.
     #[error("it is an IP address, and hosts are allowed by name only")]
     Address,
+    /// It is not a valid DNS name.
     #[error("it is not a host name")]
     Malformed,
 }
 
 impl Host {
+    /// The name.
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -90,6 +94,7 @@ impl HostPattern {
         }
     }
 
+    /// The entry's port, or else [`WEB_PORTS`].
     pub fn ports(&self) -> &[u16] {
         if self.port.is_some() { self.port.as_slice() } else { &WEB_PORTS }
     }

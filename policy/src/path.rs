@@ -14,12 +14,16 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct RepoPath(Vec<u8>);
 
+/// Why a path is no [`RepoPath`].
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum PathError {
+    /// It begins with `/`.
     #[error("it is absolute; write it from the repository's root")]
     Absolute,
+    /// A `..` leads above the root.
     #[error("it leads out of the repository")]
     Escapes,
+    /// It holds a NUL.
     #[error("it holds a NUL character")]
     Nul,
 }
@@ -56,6 +60,7 @@ impl RepoPath {
         (!self.is_root()).then(|| (Self(parent.to_vec()), name))
     }
 
+    /// The names along the path, from the root down.
     pub fn segments(&self) -> impl Iterator<Item = &[u8]> {
         self.0.split_str("/").filter(|segment| !segment.is_empty())
     }
@@ -72,10 +77,12 @@ impl RepoPath {
             || self.0.strip_prefix(&*folder.0).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
     }
 
+    /// Whether this is the repository's root.
     pub fn is_root(&self) -> bool {
         self.0.is_empty()
     }
 
+    /// The segments, joined by `/`. Empty for the root.
     pub fn as_bytes(&self) -> &[u8] {
         &self.0
     }

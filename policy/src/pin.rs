@@ -3,7 +3,9 @@
 use crate::rules::{Environment, Memory};
 use crate::{Digest, Document, Kind, Policy, json};
 
+/// Where a repository keeps its baseline.
 pub const BASELINE_PATH: &str = ".jern/baseline.json";
+/// Where a repository keeps the Jern runtime's settings.
 pub const JERN_JSON_PATH: &str = "jern.json";
 
 /// Every document that bears on an attempt. The first that is present is pinned; with none, Open is.
@@ -21,13 +23,16 @@ pub struct Sources {
     pub browser: bool,
 }
 
+/// Why the sources cannot be composed.
 #[derive(Debug, thiserror::Error)]
 pub enum PinError {
+    /// The browser switch is on, and this pinned file is not a profile.
     #[error(
         "the browser switch is for profiles, and {0} is pinned; \
          to grant the browser, add \"mcp__jern__browser_*\" to policy.allow in that file"
     )]
     BrowserBesideBaseline(String),
+    /// The Open profile could not be parsed.
     #[error(transparent)]
     Unreadable(#[from] json::Error),
 }

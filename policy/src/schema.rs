@@ -14,6 +14,7 @@ struct Baseline {
     test_command: Option<String>,
 }
 
+/// The JSON Schema of a baseline.
 pub fn baseline_schema(generator: SchemaGenerator) -> Schema {
     generator.into_root_schema_for::<Baseline>()
 }

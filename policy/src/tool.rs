@@ -9,6 +9,7 @@ use crate::json::closest;
 /// Policy knows the tools outside the workspace by the name that an MCP client gives them.
 const MCP_PREFIX: &str = "mcp__jern__";
 
+/// The tools that the browser switch grants. A profile's digest depends on this list and its order.
 pub const BROWSER_TOOLS: [&str; 10] = [
     "browser_open",
     "browser_read",

@@ -25,6 +25,7 @@ const MAX_UPSTREAM_HEAD: usize = 16 << 10;
 /// Each lookup holds a thread.
 static LOOKUPS: Semaphore = Semaphore::const_new(32);
 
+/// Dials hosts, and checks each address first. The default dials only public ones for a sandbox.
 #[derive(Debug, Default)]
 pub struct Connector {
     /// Where to dial instead of a host and port, as `address:port` or `name:port`. It grants nothing.
@@ -35,16 +36,20 @@ pub struct Connector {
     pub upstream: Option<Upstream>,
 }
 
+/// A company's HTTP proxy, with its login.
 #[derive(Debug)]
 pub struct Upstream {
     authority: String,
     pub(crate) authorization: Option<HeaderValue>,
 }
 
+/// Why a host was not reached, or did not answer.
 #[derive(Debug, thiserror::Error)]
 pub enum ConnectError {
+    /// Its address is of a class that is not dialled.
     #[error("{0}")]
     Refused(String),
+    /// The lookup, the connection or TLS failed, so no request was sent.
     #[error("{0}")]
     Failed(String),
     /// The request may have arrived, and have been acted on.

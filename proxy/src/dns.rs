@@ -24,6 +24,7 @@ struct Answer {
 }
 
 impl Proxy {
+    /// Answers the sandbox's DNS queries until the proxy is shut down.
     pub fn serve_names(self: &Arc<Self>, socket: UdpSocket) {
         let proxy = self.clone();
         self.server.spawn(async move {

@@ -17,15 +17,21 @@ const MAX_SINGLE_REPORTS: u64 = 1000;
 const OTHER_NAMES: &str = "(other hosts)";
 const LONGEST_NAME: usize = 253;
 
+/// How a host was asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Via {
+    /// By `CONNECT`, or by a direct connection that is carried as it is.
     Tunnel,
+    /// By a plain HTTP request.
     Http,
+    /// By `fetch_page`.
     Fetch,
+    /// By a DNS query.
     Lookup,
 }
 
 impl Via {
+    /// Its name in the trace.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Tunnel => "tunnel",
@@ -36,32 +42,50 @@ impl Via {
     }
 }
 
+/// What a proxy reports.
 #[derive(Clone, Debug)]
 pub enum Event {
+    /// An allowed host was reached.
     Contact {
+        /// The contact's number, from 1.
         id: u64,
+        /// The host's name.
         host: String,
+        /// The port that was asked for.
         port: u16,
+        /// How it was asked for.
         via: Via,
     },
+    /// A contact has ended.
     Closed {
+        /// The contact's number.
         id: u64,
+        /// Bytes that left the sandbox.
         sent: u64,
+        /// Bytes that came back.
         received: u64,
     },
-    /// `first` is absent for a sum of refusals that were not reported singly.
+    /// A host was refused. `first` is absent for a sum of refusals that were not reported singly.
     Refused {
+        /// The name that was asked for.
         host: String,
+        /// How many refusals this stands for.
         count: u64,
+        /// How it was asked for, and why it was refused.
         first: Option<(Via, Denial)>,
     },
     /// An allowed host that could not be reached. `why` is absent for a sum.
     Failed {
+        /// The host's name.
         host: String,
+        /// How many failures this stands for.
         count: u64,
+        /// What went wrong.
         why: Option<String>,
     },
+    /// The sandbox tried to send more than it may. This is reported once.
     EgressExceeded {
+        /// What it may send.
         limit_bytes: u64,
     },
 }

@@ -23,7 +23,9 @@ use crate::connector::Target;
 use crate::meter::{Meter, Metered};
 use crate::{ConnectError, Connector};
 
+/// Any error of a [`Body`].
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
+/// The body of a request or a response.
 pub type Body = UnsyncBoxBody<Bytes, BoxError>;
 
 const TLS_TIME: Duration = Duration::from_secs(15);
@@ -38,6 +40,7 @@ const CA_FILES: [&str; 6] = [
     "AWS_CA_BUNDLE",
 ];
 
+/// A body that is all in memory.
 pub fn full(bytes: impl Into<Bytes>) -> Body {
     Full::new(bytes.into()).map_err(BoxError::from).boxed_unsync()
 }

@@ -13,12 +13,14 @@ const MAX_KEPT: usize = 8;
 /// From its last response. Address translators forget a quiet connection after four minutes or more.
 const KEPT_FOR: Duration = Duration::from_secs(120);
 
+/// A few kept connections, for requests of the runner's own.
 pub struct Pool {
     connector: Arc<Connector>,
     kept: Mutex<Vec<(Connection, Instant)>>,
 }
 
 impl Pool {
+    /// An empty pool.
     pub fn new(connector: Arc<Connector>) -> Self {
         Self { connector, kept: Mutex::default() }
     }

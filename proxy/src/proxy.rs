@@ -27,6 +27,7 @@ const PLAIN_TEXT: &str = "text/plain; charset=utf-8";
 const PROXY_STATUS: &str = "jern-runner";
 const BUSY: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nContent-Length: 26\r\nConnection: close\r\n\r\ntoo many open connections\n";
 
+/// The way out of one sandbox.
 pub struct Proxy {
     pub(crate) reach: Reach,
     pub(crate) connector: Arc<Connector>,
@@ -42,7 +43,7 @@ pub(crate) struct Rejection {
 }
 
 impl Proxy {
-    /// At most `egress_bytes` may leave through it.
+    /// Makes a proxy through which at most `egress_bytes` may leave.
     pub fn new(
         reach: Reach,
         connector: Arc<Connector>,
@@ -85,6 +86,7 @@ impl Proxy {
         self.ledger.refused_hosts()
     }
 
+    /// Whether the sandbox has tried to send more than its `egress_bytes`.
     pub fn is_egress_exceeded(&self) -> bool {
         self.ledger.budget.is_exceeded()
     }

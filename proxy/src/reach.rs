@@ -7,6 +7,7 @@ use jern_policy::{Denial, Host, HostPattern, Policy};
 use crate::address::ChosenBy;
 use crate::connector::Target;
 
+/// The hosts that a sandbox may reach.
 #[derive(Clone, Debug)]
 pub enum Reach {
     /// What the policy's `network_allow` names, at public addresses.

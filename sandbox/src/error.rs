@@ -7,22 +7,32 @@ use serde::{Deserialize, Serialize};
 /// The parts of a confinement, in the order in which they are built.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Layer {
+    /// Making the namespaces.
     Namespaces,
+    /// Building the file system.
     Mounts,
+    /// Bringing up loopback, and binding the sockets.
     Network,
+    /// Changing user, and dropping privileges.
     Identity,
+    /// The system call filter.
     Seccomp,
+    /// The rules on files.
     Landlock,
     /// Starting init, talking to it, and sealing.
     Control,
 }
 
+/// A step of confinement that failed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error {
+    /// The part that the step belongs to.
     pub layer: Layer,
     /// What was being done, to follow the word "cannot".
     pub step: String,
+    /// What the system said.
     pub cause: String,
+    /// What the operator can do about it.
     pub remedy: Option<String>,
 }
 

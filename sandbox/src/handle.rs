@@ -45,8 +45,11 @@ pub struct Sandbox {
 /// What a sandbox used, from start to seal.
 #[derive(Clone, Debug, Default)]
 pub struct Usage {
+    /// The processor time of all its processes.
     pub cpu: Duration,
+    /// The most memory that was seen in use.
     pub peak_memory_bytes: u64,
+    /// The bounds that it reached.
     pub bounds_hit: Vec<Bound>,
 }
 
@@ -108,6 +111,7 @@ impl Sandbox {
         Ok((sandbox, fds.collect()))
     }
 
+    /// What confines it.
     pub fn held(&self) -> &Held {
         &self.held
     }
@@ -117,6 +121,7 @@ impl Sandbox {
         &self.cgroup_errors
     }
 
+    /// Starts a process inside.
     pub async fn spawn(&self, command: Command) -> io::Result<Process> {
         let (ours, theirs) = tokio::net::UnixStream::pair()?;
         let output = match command.output {

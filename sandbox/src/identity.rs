@@ -13,6 +13,7 @@ use crate::{Error, Layer};
 const SPARE_IDS: std::ops::Range<u32> = 60_706..61_184;
 const ROOTLESS_ID: u32 = 1000;
 
+/// Who confined processes run as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Identity {
     /// We are root, and confined processes get this spare user and group id.
@@ -45,6 +46,7 @@ impl Identity {
         })
     }
 
+    /// Whether sandboxes are built in a user namespace, without root.
     pub fn is_rootless(self) -> bool {
         self == Self::Rootless
     }

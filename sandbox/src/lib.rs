@@ -18,6 +18,7 @@
 //! }
 //! ```
 #![allow(unsafe_code)]
+#![warn(missing_docs)]
 
 mod cgroup;
 mod error;
@@ -28,7 +29,9 @@ mod pid_one;
 mod plan;
 mod process;
 mod remedy;
+#[allow(missing_docs)]
 mod toolchains;
+#[allow(missing_docs)]
 mod view;
 mod watchdog;
 mod wire;

@@ -18,6 +18,7 @@ pub struct Command {
 }
 
 impl Command {
+    /// A program and its arguments, with no variables and no output.
     pub fn new(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let argv = argv.into_iter().map(Into::into).collect();
         Self {
@@ -27,6 +28,7 @@ impl Command {
         }
     }
 
+    /// Adds environment variables.
     pub fn envs(
         mut self,
         variables: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
@@ -68,14 +70,19 @@ impl Command {
     }
 }
 
+/// How a process ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Exit {
+    /// It exited with this status.
     Status(i32),
+    /// It was killed by this signal.
     Signal(i32),
 }
 
 impl Exit {
+    /// Status 0.
     pub const SUCCESS: Self = Self::Status(0);
+    /// Killed by `SIGKILL`.
     pub const KILLED: Self = Self::Signal(libc::SIGKILL);
 }
 

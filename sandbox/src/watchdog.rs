@@ -25,15 +25,21 @@ const FAIR_READING_LASTS: Duration = Duration::from_secs(1);
 /// The free space that the workspace's disk must keep, unless it began with less than twice this.
 const DISK_RESERVE_BYTES: u64 = 256 << 20;
 
+/// A bound that a sandbox can reach.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Bound {
+    /// Processes and threads.
     Processes,
+    /// Memory.
     Memory,
+    /// The space in `/tmp` or `/dev/shm`.
     Scratch,
+    /// The free space on the workspace's disk.
     Disk,
 }
 
 impl Bound {
+    /// Its name in the receipt.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Processes => "processes",

@@ -25,6 +25,7 @@ pub struct Error {
 }
 
 impl Error {
+    /// An error that reads `file: fault`.
     pub fn new(file: &str, fault: impl ToString) -> Self {
         Self { file: file.to_owned(), fault: fault.to_string() }
     }

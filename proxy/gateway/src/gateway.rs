@@ -50,50 +50,74 @@ const NOT_PASSED_ON: [&str; 12] = [
 /// Gives the real key, afresh for each call.
 pub type KeySource = Box<dyn Fn() -> BoxFuture<'static, Result<Option<String>, String>> + Send + Sync>;
 
+/// Where a gateway sends calls, and what it allows.
 pub struct Config {
     /// An origin with an optional prefix. A request's path is appended.
     pub url: String,
+    /// The provider's key, which the sandbox never sees.
     pub key: KeySource,
     /// The key that the sandbox has in the real one's place.
     pub stand_in: String,
     /// The only model that may be asked for.
     pub model: Option<String>,
+    /// The most tokens that may be counted.
     pub cap: u64,
+    /// Whether a request may have the provider reach the network, as by a web search.
     pub allows_provider_tools: bool,
+    /// What dials the provider.
     pub connector: Arc<Connector>,
 }
 
+/// What a gateway reports.
 #[derive(Debug)]
 pub enum Event {
-    /// `request` lacks what `prefix` says that an earlier call holds.
+    /// A call is about to be sent. `request` lacks what `prefix` says that an earlier call holds.
     Called {
+        /// The call's number, from 1.
         id: u64,
+        /// The request's path and query.
         path: String,
+        /// The request's JSON.
         request: Value,
+        /// What is left out of `request`.
         prefix: Option<Prefix>,
     },
+    /// A call has ended.
     Replied(Reply),
+    /// The gateway answered a request with an error of its own.
     Refused {
+        /// The error's message.
         why: String,
     },
+    /// The token cap has stopped the calls. This is reported once.
     CapReached {
+        /// The cap.
         limit: u64,
+        /// What had been counted.
         tokens: u64,
     },
 }
 
+/// How one call ended.
 #[derive(Debug)]
 pub struct Reply {
+    /// The call's number.
     pub id: u64,
+    /// The model that was asked for, or else the one that answered.
     pub model: Option<String>,
     /// 0 if the client left, or the connection broke, before the provider answered.
     pub status: u16,
+    /// False if the reply was cut off.
     pub is_complete: bool,
+    /// Absent if the provider gave none.
     pub usage: Option<Usage>,
+    /// The reply as far as it came, with the key redacted.
     pub body: String,
+    /// The tokens of all calls that count towards the cap, with this one's.
     pub counted_so_far: u64,
 }
 
+/// The gateway of one attempt.
 pub struct Gateway {
     config: Config,
     report: Box<dyn Fn(Event) -> bool + Send + Sync>,
@@ -110,7 +134,7 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// `report` returns whether the event was recorded. A call that was not is not made.
+    /// Makes a gateway. `report` returns whether it recorded the event, and an unrecorded call is not made.
     pub fn new(config: Config, report: impl Fn(Event) -> bool + Send + Sync + 'static) -> Arc<Self> {
         Arc::new(Self {
             budget: Budget::new(config.cap),
@@ -127,6 +151,7 @@ impl Gateway {
         })
     }
 
+    /// Serves the sandbox's model clients until it is shut down.
     pub fn serve(self: &Arc<Self>, listener: TcpListener) {
         let gateway = self.clone();
         self.server.accept_http(listener, IDLE_TIME, move |request| gateway.clone().answer(request));
@@ -219,7 +244,7 @@ impl Gateway {
         }
     }
 
-    /// Returns it with the room that it takes.
+    /// Reads a request, and returns it with its share of [`MAX_HELD_BYTES`].
     async fn read_body(&self, body: Incoming) -> Result<(Bytes, SemaphorePermit<'_>), Refusal> {
         let unread = |why: &dyn std::fmt::Display| {
             Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the request cannot be read: {why}"))

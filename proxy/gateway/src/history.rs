@@ -14,6 +14,7 @@ const ALWAYS_KEPT: [&str; 2] = ["model", "stream"];
 /// What a request leaves out, because an earlier one holds it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Prefix {
+    /// The id of that earlier call.
     pub call: u64,
     /// The first this many items of the conversation.
     pub items: usize,

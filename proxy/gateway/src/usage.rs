@@ -12,12 +12,16 @@ use sse_stream::SseStream;
 
 use crate::route::Route;
 
+/// The tokens of one call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Usage {
     /// Input that was neither read from the cache nor written to it.
     pub fresh_input: u64,
+    /// Input that was read from the provider's cache.
     pub cache_read: u64,
+    /// Input that was written to it.
     pub cache_write: u64,
+    /// What the model wrote.
     pub output: u64,
 }
 

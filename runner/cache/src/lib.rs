@@ -15,6 +15,7 @@
 //! # Ok(()) }
 //! ```
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 mod batch;
 mod manifest;
@@ -36,7 +37,9 @@ pub const VERSION: u32 = 1;
 /// The two folders that setup writes to.
 #[derive(Clone, Debug)]
 pub struct Roots {
+    /// The work tree.
     pub workspace: Root,
+    /// The confined user's home.
     pub home: Root,
     /// Who is to own what is restored, if not us.
     pub owner: Option<(Uid, Gid)>,
@@ -44,20 +47,25 @@ pub struct Roots {
     pub tools: Vec<(String, PathBuf)>,
 }
 
+/// A folder that setup writes to.
 #[derive(Clone, Debug)]
 pub struct Root {
+    /// Where it is on this machine.
     pub path: PathBuf,
     /// Where the sandbox sees it.
     pub seen_at: &'static str,
 }
 
+/// Why an entry was not saved or restored.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// A path, as the sandbox sees it, and the rule that it breaks.
     #[error("{0} {1}")]
     Unfit(String, &'static str),
+    /// The entry cannot be read, or does not match its manifest.
     #[error("the entry is damaged: {0}")]
     Damaged(String),
+    /// A file could not be read or written.
     #[error(transparent)]
     Io(#[from] std::io::Error),
     /// A restore failed, and what it had made could not be removed either.

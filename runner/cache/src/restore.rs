@@ -13,7 +13,7 @@ use crate::stream::read_members;
 use crate::unpack::Unpacker;
 use crate::{Error, Roots, rules};
 
-/// Returns how many items were made. `progress` hears how many of how many are done.
+/// Restores an entry, and returns how many items it made. `progress` is given the number done, and the total.
 pub fn restore(
     roots: &Roots,
     key: &str,

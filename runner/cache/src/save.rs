@@ -15,6 +15,7 @@ const COMPRESSION_LEVEL: i32 = 3;
 pub struct Snapshot(BTreeMap<String, Metadata>);
 
 impl Snapshot {
+    /// Lists both folders as they are now.
     pub fn take(roots: &Roots) -> Result<Self, Error> {
         let mut found = BTreeMap::new();
         let mut pending: Vec<_> =

@@ -3,16 +3,41 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+/// Why evidence cannot be written, read or verified.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// A file could not be read or written.
     #[error("{}: {cause}", path.display())]
-    Io { path: PathBuf, cause: io::Error },
+    Io {
+        /// The file.
+        path: PathBuf,
+        /// The system's error.
+        cause: io::Error,
+    },
+    /// The folder holds another attempt's evidence.
     #[error("{} already holds an attempt ({file} is there); give --out a new folder", folder.display())]
-    Occupied { folder: PathBuf, file: &'static str },
+    Occupied {
+        /// The folder.
+        folder: PathBuf,
+        /// The first such file in it.
+        file: &'static str,
+    },
+    /// The trace is malformed, or its chain is broken.
     #[error("trace.jsonl, line {line}: {fault}")]
-    Trace { line: u64, fault: String },
+    Trace {
+        /// Where, counted from 1.
+        line: u64,
+        /// What is wrong there.
+        fault: String,
+    },
+    /// A file is not as the trace or the receipt says.
     #[error("{file}: {fault}")]
-    Altered { file: String, fault: String },
+    Altered {
+        /// Its name in the folder.
+        file: String,
+        /// What is wrong with it.
+        fault: String,
+    },
 }
 
 impl Error {

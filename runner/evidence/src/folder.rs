@@ -11,24 +11,36 @@ use aws_lc_rs::digest::{Context, SHA256, digest};
 
 use crate::{Error, Redactor, Trace};
 
+/// The folder of one attempt's evidence. Its constants name the files in it.
 #[derive(Clone, Debug)]
 pub struct Folder {
     path: PathBuf,
 }
 
 impl Folder {
+    /// Every event, one a line.
     pub const TRACE: &str = "trace.jsonl";
+    /// The receipt.
     pub const RECEIPT: &str = "receipt.json";
+    /// The receipt's table.
     pub const RECEIPT_MARKDOWN: &str = "receipt.md";
+    /// What the agent printed.
     pub const AGENT_LOG: &str = "agent.log";
+    /// The change that may be published.
     pub const PATCH: &str = "changes.patch";
+    /// The change that may not.
     pub const LEFT_OUT_PATCH: &str = "left-out.patch";
     pub(crate) const BROWSER: &str = "browser";
+    /// What the browser loaded, and what went wrong there.
     pub const BROWSER_LOG: &str = "browser/log.jsonl";
+    /// The folder of screenshots.
     pub const SCREENSHOTS: &str = "browser/screenshots";
+    /// The whole attempt as one web page.
     pub const REPORT: &str = "report.html";
+    /// Where the evidence was meant to be sent.
     pub const DELIVERY: &str = "delivery.json";
 
+    /// The receipt's signature.
     pub const ENVELOPE: &str = "receipt.dsse.json";
     /// In fetched evidence, this says that the store had no browser archive.
     pub const NO_BROWSER_ARCHIVE: &str = "no-browser-archive";
@@ -83,10 +95,12 @@ impl Folder {
         let _ = (fs::remove_dir_all(self.file(Self::BROWSER)), fs::remove_dir(&self.path));
     }
 
+    /// Where the folder is.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    /// The path of a file in it.
     pub fn file(&self, name: &str) -> PathBuf {
         self.path.join(name)
     }
@@ -126,6 +140,7 @@ impl Folder {
         Ok(fs::rename(self.file(&draft), self.file(name)).map_err(Error::at(&self.file(name)))?)
     }
 
+    /// Replaces a file in one step with `bytes`.
     pub fn write(&self, name: &str, bytes: impl AsRef<[u8]>) -> Result<(), Error> {
         self.replace(name, |mut file| file.write_all(bytes.as_ref()).map_err(Error::at(&self.file(name))))
     }

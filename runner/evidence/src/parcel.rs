@@ -9,10 +9,14 @@ const MAX_UNPACKED_BYTES: u64 = 8 << 30;
 /// The tar reader holds a long name in memory, and none of ours is long.
 const MAX_NAME_BYTES: u64 = 4096;
 
+/// One piece of the evidence, as it is sent and stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Parcel {
+    /// The trace.
     Trace,
+    /// The receipt.
     Receipt,
+    /// The receipt's signature.
     Envelope,
     /// Both patches.
     Changes,
@@ -24,6 +28,7 @@ impl Parcel {
     /// In the order of sending: what matters least goes last.
     pub const ALL: [Self; 5] = [Self::Trace, Self::Receipt, Self::Changes, Self::Envelope, Self::Browser];
 
+    /// Its file name.
     pub fn name(self) -> &'static str {
         match self {
             Self::Trace => Folder::TRACE,
@@ -34,6 +39,7 @@ impl Parcel {
         }
     }
 
+    /// Whether evidence verifies without it.
     pub fn is_optional(self) -> bool {
         matches!(self, Self::Envelope | Self::Browser)
     }
@@ -65,6 +71,7 @@ impl Parcel {
         }
     }
 
+    /// Writes it: the file itself, or a tar archive under zstd.
     pub fn pack(self, folder: &Folder, mut to: impl Write) -> io::Result<()> {
         if !self.is_archive() {
             return io::copy(&mut folder.open_file(self.name()).map_err(io::Error::other)?, &mut to)
@@ -115,6 +122,7 @@ impl Parcel {
 pub struct Recipients(Vec<Box<dyn age::Recipient + Send + Sync>>);
 
 impl Recipients {
+    /// Reads age public keys. There must be at least one.
     pub fn parse(keys: &[String]) -> Result<Self, String> {
         // The key is not quoted, in case it is the secret half.
         let parse = |(index, key): (usize, &String)| {
@@ -129,6 +137,7 @@ impl Recipients {
         }
     }
 
+    /// Encrypts what `write` writes, into `to`.
     pub fn encrypt(
         &self,
         to: impl Write,
@@ -155,6 +164,7 @@ fn recipient(key: &str) -> Option<Box<dyn age::Recipient + Send + Sync>> {
 pub struct Identities(Vec<Box<dyn age::Identity + Send + Sync>>);
 
 impl Identities {
+    /// Reads the text of an identity file.
     pub fn parse(file: &str) -> Result<Self, &'static str> {
         let identities: Vec<_> = age::IdentityFile::from_buffer(file.as_bytes())
             .ok()
@@ -167,6 +177,7 @@ impl Identities {
         }
     }
 
+    /// Decrypts `from` as it is read. Fails if it was encrypted to none of these keys.
     pub fn decrypt<R: Read>(&self, from: R) -> io::Result<impl Read + use<R>> {
         age::Decryptor::new(from)
             .and_then(|encrypted| encrypted.decrypt(self.0.iter().map(|identity| &**identity as _)))

@@ -21,24 +21,39 @@ use crate::{Error, Folder, Outcome, Published, sha256};
 /// What held during one attempt.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
+    /// The format of the trace and of this receipt.
     pub schema_version: u32,
+    /// The attempt's id.
     pub run_id: String,
+    /// How it ended.
     pub outcome: Outcome,
+    /// Why it ended so.
     pub reason: Option<String>,
     /// `script`, `command`, or a preset's name.
     pub agent: String,
+    /// The pinned policy, and its decisions.
     pub policy: PolicyFacts,
+    /// The model calls.
     pub model: ModelFacts,
+    /// Their tokens.
     pub tokens: Tokens,
     /// Null where a price or a usage is unknown.
     pub spend_usd: Option<f64>,
+    /// The change, and its limits.
     pub files: Files,
+    /// The services that were declared and started.
     pub services: Services,
+    /// What the agent could reach, and did.
     pub network: Network,
+    /// What the agent's browser opened.
     pub browser: BrowserFacts,
+    /// The environment, the cache, and what setup reached.
     pub setup: SetupFacts,
+    /// What confined the attempt.
     pub sandbox: SandboxFacts,
+    /// The machine, and how much of it was used.
     pub machine: MachineFacts,
+    /// The checks that ran on the change.
     pub verification: Verification,
     /// The last commit that was pushed.
     pub published: Option<Published>,
@@ -86,6 +101,7 @@ impl Receipt {
         serde_json::to_string_pretty(self).unwrap_or_default() + "\n"
     }
 
+    /// The SHA-256 of `receipt.json`.
     pub fn digest(&self) -> String {
         sha256(self.to_json())
     }

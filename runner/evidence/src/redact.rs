@@ -23,6 +23,7 @@ impl Redactor {
     const MAX_VALUES: usize = 512;
     const FEW_VALUES: usize = 16;
 
+    /// Redacts `value` from now on, under `name`. One shorter than [`Self::SHORTEST`] is not redacted.
     pub fn hide(&self, name: &str, value: &str) {
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         // As it is; as it stands within JSON; and as a terminal or a patch would carry its lines.
@@ -49,11 +50,13 @@ impl Redactor {
         }
     }
 
+    /// `bytes` with each secret replaced by a marker that names it.
     pub fn bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
         let spans = self.spans(bytes);
         if spans.is_empty() { bytes.into() } else { replace(bytes, &spans).into() }
     }
 
+    /// Like [`Self::bytes`], for text.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         match self.bytes(text.as_bytes()) {
             Cow::Borrowed(_) => text.into(),
@@ -167,10 +170,12 @@ impl RedactedStream {
     /// A secret that overlaps itself without end is let go in pieces of this size, each redacted.
     const MAX_HELD_BYTES: usize = 1 << 20;
 
+    /// A stream at its start.
     pub fn new(redactor: Arc<Redactor>) -> Self {
         Self { redactor, held: Vec::new() }
     }
 
+    /// Takes the next chunk, and returns what can be let go, redacted.
     pub fn push(&mut self, chunk: &[u8]) -> Vec<u8> {
         self.held.extend_from_slice(chunk);
         let mut spans = self.redactor.spans(&self.held);
@@ -187,6 +192,7 @@ impl RedactedStream {
         redacted
     }
 
+    /// Redacts all of `from` into `to`.
     pub fn copy(
         mut self,
         from: &mut impl std::io::Read,
@@ -199,6 +205,7 @@ impl RedactedStream {
         to.write_all(&self.finish())
     }
 
+    /// Returns what was still held back, redacted.
     pub fn finish(&mut self) -> Vec<u8> {
         self.redactor.bytes(&std::mem::take(&mut self.held)).into_owned()
     }

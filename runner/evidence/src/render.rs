@@ -10,6 +10,7 @@ const LONGEST_ROW: usize = 2700;
 const BREAK: char = '\u{200b}';
 
 impl Receipt {
+    /// The receipt's table, as in `receipt.md` and a pull request.
     pub fn to_markdown(&self) -> String {
         let rows: String = self
             .rows()
@@ -19,7 +20,7 @@ impl Receipt {
         format!("| Jern receipt | {} |\n|---|---|\n{rows}", markdown_text(&self.run_id))
     }
 
-    /// With a `width`, long rows are wrapped to it.
+    /// The receipt's table for a terminal. With a `width`, long rows are wrapped to it.
     pub fn to_terminal(&self, width: Option<usize>) -> String {
         const LABEL_WIDTH: usize = 17;
         const NARROWEST: usize = 40;

@@ -44,6 +44,7 @@ struct Story {
 }
 
 impl Folder {
+    /// Writes `report.html` from `receipt` and the folder's files.
     pub fn write_report(&self, receipt: &Receipt) -> Result<(), Error> {
         let mut story = Story::default();
         self.read_trace(|line| story.add(line, self))?;

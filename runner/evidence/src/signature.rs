@@ -12,11 +12,14 @@ const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 /// What comes before the 32 bytes of an Ed25519 key in a SubjectPublicKeyInfo.
 const PUBLIC_PREFIX: [u8; 12] = [0x30, 0x2a, 0x30, 0x05, 0x06, 0x03, 0x2b, 0x65, 0x70, 0x03, 0x21, 0x00];
 
+/// The Ed25519 key that signs receipts.
 pub struct SigningKey(Ed25519KeyPair);
 
+/// The Ed25519 key that checks a receipt's signature.
 pub struct PublicKey(Vec<u8>);
 
 impl SigningKey {
+    /// Reads a PKCS #8 private key.
     pub fn from_pem(pem: &str) -> Result<Self, &'static str> {
         let key = der(pem).and_then(|der| Ed25519KeyPair::from_pkcs8_maybe_unchecked(&der).ok());
         key.map(Self)
@@ -34,6 +37,7 @@ impl SigningKey {
 }
 
 impl PublicKey {
+    /// Reads a SubjectPublicKeyInfo.
     pub fn from_pem(pem: &str) -> Result<Self, &'static str> {
         let key = der(pem).and_then(|der| der.strip_prefix(&PUBLIC_PREFIX).map(<[u8]>::to_vec));
         key.map(Self).ok_or("it is not an Ed25519 public key in PEM, as `openssl pkey -pubout` writes")

@@ -52,7 +52,7 @@ impl Trace {
         Ok(Self { redactor: Arc::default(), writer: Some(writer).into(), failure: watch::Sender::new(None) })
     }
 
-    /// Returns whether the event was written. If not, [`Self::failed`] resolves.
+    /// Writes an event, and returns whether it could. If not, [`Self::failed`] resolves.
     pub fn record(&self, event: &Event) -> bool {
         self.append(event)
     }
@@ -78,6 +78,7 @@ impl Trace {
         failure.ok().flatten().unwrap_or_default()
     }
 
+    /// The reason, if an event has been lost.
     pub fn failure(&self) -> Option<String> {
         self.failure.borrow().clone()
     }
@@ -118,10 +119,13 @@ impl Trace {
     }
 }
 
+/// One line of the trace, as it is read.
 #[derive(Debug, Deserialize)]
 pub struct Line {
+    /// When it was written, in RFC 3339.
     pub ts: String,
     prev: String,
+    /// What happened.
     #[serde(flatten)]
     pub event: Event,
     /// What an `Unknown` event is, if it is one of these.

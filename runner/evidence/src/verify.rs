@@ -9,8 +9,10 @@ use crate::{Error, Folder, Outcome, Receipt};
 
 const MAX_RECEIPT_BYTES: u64 = 256 << 20;
 
+/// Evidence that has passed [`Folder::verify`].
 #[derive(Debug)]
 pub struct Verified {
+    /// The receipt, which the trace derives.
     pub receipt: Receipt,
     /// The browser's files, if their archive never reached the store that this was fetched from.
     pub absent: Vec<String>,

@@ -8,6 +8,7 @@
 //! # Ok(()) }
 //! ```
 #![forbid(unsafe_code)]
+#![warn(missing_docs)]
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, Seek, Write};
@@ -28,34 +29,51 @@ const PART_BYTES: usize = 8 << 20;
 const MAX_LISTED: usize = 1_000_000;
 const MAX_DOWNLOAD_BYTES: u64 = 32 << 30;
 
+/// Why a store could not be opened, read or written.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// This text is neither a `file` nor an `s3` URL.
     #[error("{0:?} is not a store's URL; write file:///FOLDER or s3://BUCKET/PREFIX")]
     Url(String),
+    /// The store itself failed.
     #[error(transparent)]
     Store(#[from] object_store::Error),
+    /// A local file failed, or a bound was exceeded.
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
+/// An open store. Its clones share it.
 #[derive(Clone, Debug)]
 pub struct Store(Arc<dyn ObjectStore>);
 
+/// One file in a listing.
 #[derive(Clone, Debug)]
 pub struct Stored {
+    /// From the store's root.
     pub name: String,
+    /// Its size.
     pub bytes: u64,
+    /// When it was written, in seconds since 1970.
     pub modified_unix_s: i64,
 }
 
 /// Where a URL leads, without opening it.
 #[derive(Clone, Debug)]
 pub enum Location {
+    /// A folder on this machine.
     Folder(PathBuf),
-    Bucket { name: String, prefix: String },
+    /// An S3 bucket.
+    Bucket {
+        /// The bucket's name.
+        name: String,
+        /// The store's root within it, with no `/` at either end.
+        prefix: String,
+    },
 }
 
 impl Location {
+    /// Reads `file:///FOLDER` or `s3://BUCKET/PREFIX`.
     pub fn parse(text: &str) -> Result<Self, Error> {
         let location = |url: url::Url| match url.scheme() {
             "file" => url.to_file_path().ok().map(Self::Folder),
@@ -68,11 +86,12 @@ impl Location {
         url::Url::parse(text).ok().and_then(location).ok_or_else(|| Error::Url(text.to_owned()))
     }
 
+    /// The folder, unless this is a bucket.
     pub fn folder(&self) -> Option<&Path> {
         if let Self::Folder(folder) = self { Some(folder) } else { None }
     }
 
-    /// A bucket takes its credentials, region and endpoint from the usual `AWS_` variables.
+    /// Opens the store. A bucket takes its credentials, region and endpoint from the usual `AWS_` variables.
     pub fn open(&self) -> Result<Store, Error> {
         Ok(Store(match self {
             Self::Folder(folder) => {
@@ -168,6 +187,7 @@ impl Store {
         Ok(stored)
     }
 
+    /// Removes a file. One that is not there is no error.
     pub async fn remove(&self, name: &str) -> Result<(), Error> {
         match self.0.delete(&name.into()).await {
             Err(object_store::Error::NotFound { .. }) => Ok(()),
