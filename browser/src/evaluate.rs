@@ -28,7 +28,9 @@ impl Session {
 
         let (kept, is_cut) = cut(&json, MAX_VALUE_CHARS);
         let mut lines = vec![kept.to_owned()];
-        lines.extend(is_cut.then(|| format!("[cut: the value has more than {MAX_VALUE_CHARS} characters]")));
+        if is_cut {
+            lines.push(format!("[cut: the value has more than {MAX_VALUE_CHARS} characters]"));
+        }
         lines.extend(self.state().notes.drain(..).map(|note| format!("Note: {note}")));
         Ok(lines.join("\n"))
     }

@@ -218,7 +218,8 @@ impl State {
                 }
                 let is_error_page = frame["unreachableUrl"].is_string();
                 page.url = text(if is_error_page { &frame["unreachableUrl"] } else { &frame["url"] });
-                (page.title, page.helpers) = (None, None);
+                page.title = None;
+                page.helpers = None;
                 page.failure = is_error_page
                     .then(|| page.failure.take().unwrap_or_else(|| "net::ERR_FAILED".to_owned()));
                 page.awaited.clear();
@@ -264,7 +265,8 @@ impl State {
                     page.awaited.insert(id.clone());
                 }
                 if is_document {
-                    (page.status, page.is_from_proxy) = (0, false);
+                    page.status = 0;
+                    page.is_from_proxy = false;
                 }
                 page.requests
                     .insert(id, Some(text(params.pointer("/request/url").unwrap_or(&params["url"]))));

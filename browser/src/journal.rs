@@ -141,16 +141,15 @@ pub(crate) struct Journal {
 
 impl Journal {
     pub(crate) fn new(evidence: Box<dyn Evidence>) -> Self {
-        let (counts, waiting) = (Counts::default(), VecDeque::new());
         Self {
             evidence,
-            counts,
-            reported: counts,
+            counts: Counts::default(),
+            reported: Counts::default(),
             messages: 0,
             dropped: 0,
             pages: Vec::new(),
             screenshots: Vec::new(),
-            waiting,
+            waiting: VecDeque::new(),
             overflow: 0,
             errors_waiting: 0,
         }
@@ -241,7 +240,8 @@ impl Journal {
     }
 
     pub(crate) fn report_counts(&mut self) {
-        if std::mem::replace(&mut self.reported, self.counts) != self.counts {
+        if self.reported != self.counts {
+            self.reported = self.counts;
             self.evidence.count(self.counts);
         }
     }
@@ -253,8 +253,8 @@ impl Journal {
         }
         if self.counts != Counts::default() {
             let Counts { console_errors, failed_requests, .. } = self.counts;
-            let (pages, screenshots) =
-                (std::mem::take(&mut self.pages), std::mem::take(&mut self.screenshots));
+            let pages = std::mem::take(&mut self.pages);
+            let screenshots = std::mem::take(&mut self.screenshots);
             self.evidence.log(&Entry::Summary { pages, screenshots, console_errors, failed_requests });
         }
     }

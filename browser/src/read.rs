@@ -49,24 +49,20 @@ impl Session {
 
         let mut lines = vec![format!("Title: {}", reading.title), format!("Address: {}", reading.address)];
         lines.extend(notes.map(|note| format!("Note: {note}")));
-        lines.extend((errors > 0).then(|| {
-            format!(
-                "Console: {errors} error{} waiting; browser_console shows them",
-                if errors == 1 { "" } else { "s" }
-            )
-        }));
+        if errors > 0 {
+            let plural = if errors == 1 { "" } else { "s" };
+            lines.push(format!("Console: {errors} error{plural} waiting; browser_console shows them"));
+        }
         lines.push("Elements:".to_owned());
         lines.extend(reading.elements.iter().map(|element| format!("  {element}")));
-        lines.extend(
-            reading
-                .has_more_elements
-                .then(|| format!("  [cut: the page has more than {MAX_ELEMENTS} elements]")),
-        );
+        if reading.has_more_elements {
+            lines.push(format!("  [cut: the page has more than {MAX_ELEMENTS} elements]"));
+        }
         let (text, is_cut) = cut(&reading.text, MAX_TEXT_CHARS);
         lines.extend(["Text:".to_owned(), text.to_owned()]);
-        lines.extend(
-            is_cut.then(|| format!("[cut: the page has more than {MAX_TEXT_CHARS} characters of text]")),
-        );
+        if is_cut {
+            lines.push(format!("[cut: the page has more than {MAX_TEXT_CHARS} characters of text]"));
+        }
         Ok(lines.join("\n"))
     }
 

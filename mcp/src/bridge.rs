@@ -45,21 +45,21 @@ pub async fn bridge(client: &Client) -> io::Result<()> {
         cancellable.retain(|_, request| !request.is_finished());
         while requests.try_join_next().is_some() {}
         match message["method"].as_str() {
-            // Hanging up is how the server learns of it.
-            Some("notifications/cancelled") => cancellable
-                .remove(&message["params"]["requestId"].to_string())
-                .iter()
-                .for_each(AbortHandle::abort),
+            // The server learns of a cancellation when the call's connection closes.
+            Some("notifications/cancelled") => {
+                if let Some(call) = cancellable.remove(&message["params"]["requestId"].to_string()) {
+                    call.abort();
+                }
+            }
             // Waiting for room here would leave a cancellation behind it unread.
             Some("tools/call") if requests.len() >= MAX_WAITING_CALLS => {
-                say(&error(
-                    &message["id"],
-                    INVALID_REQUEST,
-                    format!("{MAX_WAITING_CALLS} calls are unanswered"),
-                ));
+                let why = format!("{MAX_WAITING_CALLS} calls are unanswered");
+                say(&error(&message["id"], INVALID_REQUEST, why));
             }
             Some("tools/call") => {
-                let (client, turns, id) = (client.clone(), turns.clone(), message["id"].to_string());
+                let id = message["id"].to_string();
+                let client = client.clone();
+                let turns = turns.clone();
                 let call = async move {
                     let _turn = turns.acquire().await;
                     pass_on(client, message).await
@@ -73,7 +73,7 @@ pub async fn bridge(client: &Client) -> io::Result<()> {
 }
 
 async fn pass_on(client: Client, message: Value) {
-    // Some clients take silence for death, whether or not they asked for progress.
+    // Some clients give up on a silent server, even if they did not ask for progress.
     let heartbeat = async {
         loop {
             tokio::time::sleep(3 * HEARTBEAT).await;
@@ -97,7 +97,7 @@ fn error(id: &Value, code: i32, message: String) -> Value {
     json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}})
 }
 
-/// A client that has stopped reading will close our input too.
+/// Writes one message. A failure is ignored: a client that has stopped reading will close our input too.
 fn say(message: &Value) {
     let _ = writeln!(io::stdout().lock(), "{message}");
 }

@@ -65,34 +65,28 @@ impl Client {
                 ("Mcp-Method", message["method"].as_str()),
                 ("Mcp-Name", params["name"].as_str()),
             ];
-            request = repeated
-                .into_iter()
-                .filter_map(|(name, value)| Some((name, value?)))
-                .fold(request, |request, (name, value)| request.header(name, value));
+            for (name, value) in repeated {
+                if let Some(value) = value {
+                    request = request.header(name, value);
+                }
+            }
         }
         let response =
             sender.send_request(request.body(Full::new(Bytes::from(message.to_string())))?).await?;
 
         let status = response.status();
-        if response
-            .headers()
-            .get(CONTENT_TYPE)
-            .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
-        {
+        let kind = response.headers().get(CONTENT_TYPE);
+        if kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream")) {
             let mut events = sse_stream::SseStream::new(response.into_body());
             while let Some(event) = events.next().await {
-                event?
-                    .data
-                    .and_then(|data| serde_json::from_str(&data).ok())
-                    .into_iter()
-                    .for_each(&mut receive);
+                if let Some(message) = event?.data.and_then(|data| serde_json::from_str(&data).ok()) {
+                    receive(message);
+                }
             }
         } else if status != StatusCode::ACCEPTED {
             let body = response.into_body().collect().await?.to_bytes();
-            receive(
-                serde_json::from_slice(&body)
-                    .map_err(|_| format!("{status} {}", String::from_utf8_lossy(&body)))?,
-            );
+            let not_json = |_| format!("{status} {}", String::from_utf8_lossy(&body));
+            receive(serde_json::from_slice(&body).map_err(not_json)?);
         }
         Ok(())
     }

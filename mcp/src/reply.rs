@@ -16,7 +16,8 @@ pub struct Reply {
 
 impl From<Result<String, String>> for Reply {
     fn from(result: Result<String, String>) -> Self {
-        let (is_error, Ok(mut text) | Err(mut text)) = (result.is_err(), result);
+        let is_error = result.is_err();
+        let (Ok(mut text) | Err(mut text)) = result;
         let kept = head(&text, MAX_BYTES).len();
         if kept < text.len() {
             let cut = text.len() - kept;
@@ -36,7 +37,8 @@ pub(crate) fn head_and_tail(text: &str, room: usize) -> String {
     if head(text, room).len() == text.len() {
         return text.to_owned();
     }
-    let (head, tail) = (head(text, room / 2), &text[text.len() - fitting(text.chars().rev(), room / 2)..]);
+    let head = head(text, room / 2);
+    let tail = &text[text.len() - fitting(text.chars().rev(), room / 2)..];
     format!("{head}\n[cut: the middle of the output is left out]\n{tail}")
 }
 
@@ -47,15 +49,18 @@ pub(crate) fn or_else(text: String, instead: &str) -> String {
 
 /// How many bytes of these characters fit.
 fn fitting(characters: impl Iterator<Item = char>, mut room: usize) -> usize {
-    let fits = |c: &char| {
-        let size = match c {
+    let mut bytes = 0;
+    for c in characters {
+        let as_json = match c {
             '"' | '\\' | '\n' | '\r' | '\t' => 2,
             '\0'..' ' => 6,
             _ => c.len_utf8(),
         };
-        room.checked_sub(size).map(|left| room = left).is_some()
-    };
-    characters.take_while(fits).map(char::len_utf8).sum()
+        let Some(left) = room.checked_sub(as_json) else { break };
+        room = left;
+        bytes += c.len_utf8();
+    }
+    bytes
 }
 
 #[cfg(test)]

@@ -29,14 +29,17 @@ impl Document {
                     if key == "shell_allow"
                         && commands.iter().any(|wider| entry.starts_with(&format!("{wider} "))) => {}
                 Remedy::Add { key, entry } => {
-                    commands.extend((key == "shell_allow").then_some(entry.as_str()));
+                    if key == "shell_allow" {
+                        commands.push(entry);
+                    }
                     holder(key).array_value_or_set(key).append(entry.clone().into());
                 }
                 Remedy::Remove { key, entry } => remove(&holder(key), key, entry),
-                Remedy::Raise { key, to } => holder(key)
-                    .get(key)
-                    .into_iter()
-                    .for_each(|limit| limit.set_value(CstInputValue::Number(to.to_string()))),
+                Remedy::Raise { key, to } => {
+                    if let Some(limit) = holder(key).get(key) {
+                        limit.set_value(CstInputValue::Number(to.to_string()));
+                    }
+                }
             }
         }
         root.to_string()
@@ -45,11 +48,8 @@ impl Document {
 
 fn remove(holder: &CstObject, key: &str, entry: &str) {
     for element in holder.array_value(key).iter().flat_map(|list| list.elements()) {
-        if element
-            .as_string_lit()
-            .and_then(|text| text.decoded_value().ok())
-            .is_some_and(|text| text == entry)
-        {
+        let text = element.as_string_lit().and_then(|text| text.decoded_value().ok());
+        if text.as_deref() == Some(entry) {
             element.remove();
         }
     }

@@ -4,8 +4,8 @@ use std::fmt;
 
 use serde::Deserialize;
 
-/// What could make one command line run a second command or write a file. Quoting is no excuse:
-/// telling a quoted `;` from a live one would take a whole shell parser.
+/// What could make one command line run a second command or write a file. They count even when
+/// quoted: telling a quoted `;` from a live one would take a whole shell parser.
 const OPERATORS: [&str; 8] = [";", "&", "|", "`", "$(", ">", "<", "\n"];
 
 /// The first operator in `command` that keeps `shell_allow` from matching it.

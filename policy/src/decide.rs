@@ -8,7 +8,7 @@ use crate::rules::{Memory, Rules};
 use crate::tool::{default_packs, policy_name};
 use crate::{Decision, Denial, Document, Grant, Host, HostPattern, Remedy, RepoPath, Service, WEB_PORTS};
 
-/// So that no attempt can write the next one's policy.
+/// The paths that hold policy. No attempt may change them, or it could write the next one's rules.
 pub(crate) const ALWAYS_PROTECTED: [&str; 2] = [".jern", "jern.json"];
 
 /// The size of a change: files, and lines added plus removed.

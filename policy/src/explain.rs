@@ -1,10 +1,12 @@
 //! The effective policy as a list of rules, each with the source that it came from.
 
+use std::fmt::Display;
+
 use serde::Serialize;
 
-use crate::Policy;
 use crate::decide::ALWAYS_PROTECTED;
 use crate::tool::default_packs;
+use crate::{Document, Policy};
 
 /// One key of one source, as far as it applies.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -22,22 +24,23 @@ impl Policy {
     pub fn rules(&self) -> Vec<Rule> {
         let mut list = List(Vec::new());
         list.add("allow", default_packs(), "the defaults");
-        self.sources().for_each(|s| list.add("allow", &s.rules.allow, &s.label()));
-        self.sources().for_each(|s| list.add("deny", &s.rules.deny, &s.label()));
-        self.sources().for_each(|s| list.add("shell_allow", &s.rules.shell_allow, &s.label()));
-        self.sources().for_each(|s| list.add("edits_within", &s.rules.edits_within, &s.label()));
+        list.add_each("allow", self, |source| &source.rules.allow);
+        list.add_each("deny", self, |source| &source.rules.deny);
+        list.add_each("shell_allow", self, |source| &source.rules.shell_allow);
+        list.add_each("edits_within", self, |source| &source.rules.edits_within);
         list.add("protected_paths", ALWAYS_PROTECTED, "the runner");
-        self.sources().for_each(|s| list.add("protected_paths", &s.rules.protected_paths, &s.label()));
+        list.add_each("protected_paths", self, |source| &source.rules.protected_paths);
         if let Some((limit, source)) = self.tightest(|rules| rules.max_files_edited) {
             list.add("max_files_edited", [limit], &source.label());
         }
         if let Some((limit, source)) = self.tightest(|rules| rules.max_lines_changed) {
             list.add("max_lines_changed", [limit], &source.label());
         }
-        self.sources()
-            .for_each(|s| list.add("memory", s.rules.memory.map(|memory| memory.as_str()), &s.label()));
-        self.sources().for_each(|s| list.add("network_allow", &s.environment.network_allow, &s.label()));
-        self.sources().for_each(|s| list.add("services", &s.environment.services, &s.label()));
+        for source in self.sources() {
+            list.add("memory", source.rules.memory.map(|memory| memory.as_str()), &source.label());
+        }
+        list.add_each("network_allow", self, |source| &source.environment.network_allow);
+        list.add_each("services", self, |source| &source.environment.services);
         if let Some(source) = self.sources().find(|source| source.test_command.is_some()) {
             list.add("test_command", &source.test_command, &source.label());
         }
@@ -48,6 +51,12 @@ impl Policy {
 struct List(Vec<Rule>);
 
 impl List {
+    fn add_each<T: Display>(&mut self, key: &'static str, policy: &Policy, entries: fn(&Document) -> &[T]) {
+        for source in policy.sources() {
+            self.add(key, entries(source), &source.label());
+        }
+    }
+
     fn add(&mut self, key: &'static str, entries: impl IntoIterator<Item = impl ToString>, source: &str) {
         let entries: Vec<_> = entries.into_iter().map(|entry| entry.to_string()).collect();
         if !entries.is_empty() {

@@ -87,7 +87,7 @@ fn keep_trusted_grants(document: &mut Document, trust: &[Digest]) {
     }
 }
 
-/// Returns whether there were any.
+/// Removes a document's grants of tools, commands and memory. Returns whether it had any.
 fn drop_tool_grants(document: &mut Document) -> bool {
     let rules = &mut document.rules;
     let had_tools = !std::mem::take(&mut rules.allow).is_empty();

@@ -36,7 +36,7 @@ pub(crate) fn judge(
     allow_private: &[IpNet],
     own: &[IpAddr],
 ) -> Result<(), Class> {
-    let address = unwrap(address);
+    let address = embedded_v4(address);
     let is_excepted =
         chosen_by == ChosenBy::Operator || allow_private.iter().any(|range| range.contains(&address));
     let class = match address {
@@ -52,7 +52,7 @@ pub(crate) fn judge(
 }
 
 /// The IPv4 address that an IPv6 one stands for: mapped, translated, compatible, NAT64 or 6to4.
-fn unwrap(address: IpAddr) -> IpAddr {
+fn embedded_v4(address: IpAddr) -> IpAddr {
     let IpAddr::V6(v6) = address else { return address };
     match v6.segments() {
         [0, 0, 0, 0, 0, 0, 0, 0 | 1] => address,

@@ -87,7 +87,9 @@ impl Upstream {
         let credentials: Vec<u8> = percent_encoding::percent_decode_str(&credentials).collect();
         let basic = format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(credentials));
         let mut authorization = HeaderValue::try_from(basic).ok().filter(|_| !url.username().is_empty());
-        authorization.iter_mut().for_each(|value| value.set_sensitive(true));
+        if let Some(value) = &mut authorization {
+            value.set_sensitive(true);
+        }
         Ok(Self { authority, authorization })
     }
 
@@ -175,10 +177,8 @@ impl Connector {
         // A machine without IPv6 must not spend all its tries there.
         permitted.sort_by_key(SocketAddr::is_ipv6);
         for address in permitted.into_iter().take(MAX_ADDRESSES) {
-            match timeout(DIAL_TIME, TcpStream::connect(address))
-                .await
-                .unwrap_or_else(|elapsed| Err(elapsed.into()))
-            {
+            let dialled = timeout(DIAL_TIME, TcpStream::connect(address)).await;
+            match dialled.unwrap_or_else(|elapsed| Err(elapsed.into())) {
                 Ok(stream) => {
                     let _ = stream.set_nodelay(true);
                     return Ok(stream);

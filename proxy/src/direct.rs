@@ -27,9 +27,9 @@ const SILENCE: Duration = Duration::from_millis(200);
 impl Reach {
     /// The addresses on which to [`Proxy::serve_direct`].
     pub fn direct_addresses(&self) -> Vec<SocketAddr> {
-        let (entries, own) = (self.entries(), self.hosts_with_own_address());
+        let own = self.hosts_with_own_address();
         let mut addresses = BTreeSet::new();
-        for entry in entries {
+        for entry in self.entries() {
             let sharing = entry.host().is_none_or(|host| !own.contains(&host)).then_some(SHARED_ADDRESS);
             let named = own.iter().filter(|host| entry.names(host)).map(|host| self.address_of(host));
             for address in named.chain(sharing) {
@@ -44,7 +44,8 @@ impl Reach {
         own.map_or(SHARED_ADDRESS, |(number, _)| Ipv4Addr::new(127, 77, 1, number))
     }
 
-    /// Off the web ports a protocol may never name its server, so the address has to.
+    /// The hosts that are allowed on other ports than the web's. Such a protocol may never name its server,
+    /// so the address that the client dials has to identify it.
     fn hosts_with_own_address(&self) -> Vec<&Host> {
         let entries = self
             .entries()

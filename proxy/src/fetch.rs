@@ -40,10 +40,7 @@ impl Proxy {
         for _ in 0..=MAX_REDIRECTS {
             let response = self.get(&url, &mut contacts).await?;
             let header = |name: HeaderName| {
-                response
-                    .headers()
-                    .get(name)
-                    .map(|value| String::from_utf8_lossy(value.as_bytes()).into_owned())
+                Some(String::from_utf8_lossy(response.headers().get(name)?.as_bytes()).into_owned())
             };
             if let Some(location) = header(LOCATION).filter(|_| response.status().is_redirection()) {
                 url = url
@@ -51,8 +48,9 @@ impl Proxy {
                     .map_err(|why| format!("the page redirects to something that is not a URL: {why}"))?;
                 continue;
             }
-            let (status, content_type, encoding) =
-                (response.status(), header(CONTENT_TYPE), header(CONTENT_ENCODING));
+            let status = response.status();
+            let content_type = header(CONTENT_TYPE);
+            let encoding = header(CONTENT_ENCODING);
             let download = Download { content_type, encoding, bytes: read_body(response.into_body()).await? };
             let page = format!("Address: {url}\nStatus: {status}\n\n{}", page::to_text(download).await?);
             return if status.is_success() { Ok(page) } else { Err(page) };

@@ -70,10 +70,10 @@ impl Proxy {
         origin: Option<Connection>,
     ) -> Option<Sequel> {
         let session = Mutex::new(Session { origin, sequel: None });
-        let (proxy, entrance, shared, has_asked) = (&*self, &entrance, &session, &AtomicBool::new(false));
-        let service = service_fn(|request| async move {
+        let has_asked = AtomicBool::new(false);
+        let service = service_fn(|request| async {
             has_asked.store(true, Ordering::Relaxed);
-            let response = proxy.answer(request, entrance, &mut *shared.lock().await).await;
+            let response = self.answer(request, &entrance, &mut *session.lock().await).await;
             Ok::<_, Infallible>(response.unwrap_or_else(Rejection::into_response))
         });
         let mut server = Builder::new();

@@ -30,7 +30,7 @@ fn head<T>(bytes: &[u8], read: impl FnOnce(&Request) -> Option<T>) -> Option<(us
     // Servers differ on whether a line feed alone ends a line.
     let has_bare_feed = bytes[..length].windows(2).any(|pair| pair[1] == b'\n' && pair[0] != b'\r');
     let is_tidy = bytes.starts_with(request.method?.as_bytes()) && !has_bare_feed;
-    Some(length).filter(|_| is_tidy).zip(read(&request))
+    if is_tidy { Some((length, read(&request)?)) } else { None }
 }
 
 /// The length of the `CONNECT` that `bytes` begin with, and its host and port.

@@ -148,10 +148,12 @@ impl Ledger {
 
     /// Reports the sums.
     pub(crate) fn close(&self) {
-        Tally::drain(&self.refusals)
-            .for_each(|(host, count)| (self.report)(Event::Refused { host, count, first: None }));
-        Tally::drain(&self.failures)
-            .for_each(|(host, count)| (self.report)(Event::Failed { host, count, why: None }));
+        for (host, count) in Tally::drain(&self.refusals) {
+            (self.report)(Event::Refused { host, count, first: None });
+        }
+        for (host, count) in Tally::drain(&self.failures) {
+            (self.report)(Event::Failed { host, count, why: None });
+        }
         self.check_budget();
     }
 

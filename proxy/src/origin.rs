@@ -53,10 +53,11 @@ pub(crate) enum Scheme {
 
 impl Scheme {
     pub(crate) fn parse(name: &str) -> Option<Self> {
-        [("http", Self::Http), ("https", Self::Https)]
-            .into_iter()
-            .find(|(known, _)| *known == name)
-            .map(|(_, scheme)| scheme)
+        match name {
+            "http" => Some(Self::Http),
+            "https" => Some(Self::Https),
+            _ => None,
+        }
     }
 
     pub(crate) fn port(self) -> u16 {
@@ -139,9 +140,9 @@ impl Connection {
         request
             .headers_mut()
             .insert(HOST, HeaderValue::from_str(&authority).map_err(|error| failed(&error))?);
-        request
-            .headers_mut()
-            .extend(self.upstream.iter().flatten().map(|login| (PROXY_AUTHORIZATION, login.clone())));
+        if let Some(Some(login)) = &self.upstream {
+            request.headers_mut().insert(PROXY_AUTHORIZATION, login.clone());
+        }
         self.sender.try_send_request(request).await.map_err(|mut error| match error.take_message() {
             Some(_unsent) => failed(&error.into_error()),
             None => ConnectError::Unanswered(describe(&error.into_error())),

@@ -23,7 +23,7 @@ use crate::wire::{self, Farewell, Ready, Setup};
 use crate::{Bound, Command, Error, Held, Identity, Layer, Plan, Process, init, remedy};
 
 /// How long init may take over one message.
-const PATIENCE: Duration = Duration::from_secs(20);
+const MESSAGE_TIME: Duration = Duration::from_secs(20);
 /// How long init gets to end the others and add up their usage, before it is killed too.
 const ORDERLY_SEAL: Duration = Duration::from_secs(3);
 /// How long the kernel then gets to empty the pid namespace.
@@ -134,13 +134,13 @@ impl Sandbox {
             .collect();
         wire::send(&self.control(), &command.spawn, &fds.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
         drop(fds);
-        timeout(PATIENCE, Process::started(ours)).await?
+        timeout(MESSAGE_TIME, Process::started(ours)).await?
     }
 
     /// A pipe for a process's output. The confined user owns it, or `/dev/stderr` would not open.
     pub fn pipe(&self) -> io::Result<(pipe::Receiver, OwnedFd)> {
         let (sender, receiver) = pipe::pipe()?;
-        Ok((receiver, self.give(sender.into_blocking_fd()?)?))
+        Ok((receiver, self.hand_over(sender.into_blocking_fd()?)?))
     }
 
     /// A new pseudo-terminal of the sandbox's own: the side to relay, and the side to run on.
@@ -152,7 +152,7 @@ impl Sandbox {
             OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC,
         )?;
         rustix::fs::fchmod(&terminal, Mode::RUSR | Mode::WUSR)?;
-        Ok((relay, self.give(terminal)?))
+        Ok((relay, self.hand_over(terminal)?))
     }
 
     /// How many processes the memory bound has killed so far.
@@ -168,7 +168,7 @@ impl Sandbox {
     /// Ends every process inside, and confirms that none is left.
     pub async fn seal(&self) -> Result<Usage, Error> {
         self.watchdog.sample();
-        // Init takes the end of its input as the order. If it has died, there is nobody to tell.
+        // The end of its input tells init to seal. This fails only if init has died already.
         let _ = self.control().shutdown(Shutdown::Write);
         if timeout(ORDERLY_SEAL, self.init.readable()).await.is_err() {
             let _ = pidfd_send_signal(self.init.get_ref(), Signal::KILL);
@@ -195,7 +195,8 @@ impl Sandbox {
         self.control.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn give(&self, fd: OwnedFd) -> io::Result<OwnedFd> {
+    /// Makes the confined user the owner of `fd`.
+    fn hand_over(&self, fd: OwnedFd) -> io::Result<OwnedFd> {
         if let Some((user, group)) = self.identity.owner() {
             rustix::fs::fchown(&fd, Some(user), Some(group))?;
         }
@@ -205,8 +206,8 @@ impl Sandbox {
 
 fn handshake(control: UnixStream, setup: &Setup) -> Result<(UnixStream, Ready, Vec<OwnedFd>), Error> {
     const STEP: &str = "talk to the sandbox's init";
-    control.set_read_timeout(Some(PATIENCE)).step(Layer::Control, STEP)?;
-    control.set_write_timeout(Some(PATIENCE)).step(Layer::Control, STEP)?;
+    control.set_read_timeout(Some(MESSAGE_TIME)).step(Layer::Control, STEP)?;
+    control.set_write_timeout(Some(MESSAGE_TIME)).step(Layer::Control, STEP)?;
     wire::send(&control, setup, &[]).step(Layer::Control, STEP)?;
     let answer = wire::receive::<Result<Ready, Error>>(&control).step(Layer::Control, STEP)?;
     let (ready, fds) = answer

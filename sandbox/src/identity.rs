@@ -27,8 +27,8 @@ impl Identity {
     pub fn choose() -> Result<Self, Error> {
         // Runs that overlap rarely share an id, and so rarely share the kernel's per-user quotas. A process id
         // would not do: it is the same in every container.
-        let dice = RandomState::new().hash_one(()) as u32;
-        let spare = SPARE_IDS.start + dice % (SPARE_IDS.end - SPARE_IDS.start);
+        let random = RandomState::new().hash_one(()) as u32;
+        let spare = SPARE_IDS.start + random % (SPARE_IDS.end - SPARE_IDS.start);
         if geteuid().is_root() && is_mapped("uid_map", spare) && is_mapped("gid_map", spare) {
             return Ok(Self::Spare(spare));
         }

@@ -51,7 +51,7 @@ impl Machine<'_> {
     }
 
     /// The advice for a root that lacks capabilities. Anyone else gets them with the user namespace.
-    fn grant(&self) -> Option<String> {
+    fn capability_advice(&self) -> Option<String> {
         let lacked = ROOT_NEEDS.iter().filter(|needed| !self.capabilities.contains(needed));
         let names = lacked.map(ToString::to_string).collect::<Vec<_>>().join(", ");
         if self.is_rootless || names.is_empty() {
@@ -85,7 +85,7 @@ impl Machine<'_> {
 impl Identity {
     /// Fails if this is root without all that an attempt needs. A sandbox can start with less.
     pub fn check_capabilities(self) -> Result<(), Error> {
-        let Some(remedy) = Machine::this(self).grant() else { return Ok(()) };
+        let Some(remedy) = Machine::this(self).capability_advice() else { return Ok(()) };
         let error = Error::new(Layer::Namespaces, "confine as root", "capabilities are missing");
         Err(Error { remedy: Some(remedy), ..error })
     }
@@ -98,7 +98,9 @@ pub(crate) fn advise(mut error: Error, identity: Identity) -> Error {
 
 fn remedy(layer: Layer, machine: &Machine) -> Option<String> {
     match layer {
-        Layer::Namespaces | Layer::Mounts | Layer::Network | Layer::Identity => Some(privilege(machine)),
+        Layer::Namespaces | Layer::Mounts | Layer::Network | Layer::Identity => {
+            Some(privilege_advice(machine))
+        }
         Layer::Seccomp => Some("Use a kernel built with CONFIG_SECCOMP_FILTER".to_owned()),
         Layer::Landlock => {
             Some("Use Linux 5.13 or later, with `landlock` in the `lsm=` boot option".to_owned())
@@ -107,15 +109,15 @@ fn remedy(layer: Layer, machine: &Machine) -> Option<String> {
     }
 }
 
-fn privilege(machine: &Machine) -> String {
+fn privilege_advice(machine: &Machine) -> String {
     let kinds =
         ["user", "mnt", "pid", "net", "ipc", "uts"].into_iter().skip(usize::from(!machine.is_rootless));
     let mut quotas = kinds.map(|kind| format!("user.max_{kind}_namespaces"));
     let is = |name: &str, value| machine.sysctl(name) == Some(value);
     let obstacles = machine.obstacles();
 
-    if let Some(grant) = machine.grant() {
-        grant
+    if let Some(advice) = machine.capability_advice() {
+        advice
     } else if machine.is_rootless && is(APPARMOR, 1) {
         format!(
             "AppArmor lets this user make a user namespace, but gives it no capabilities there. \

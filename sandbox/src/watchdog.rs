@@ -73,7 +73,7 @@ struct State {
 /// One process's share, in bytes.
 struct Member {
     pid: String,
-    /// The one in `/proc` that tells its memory.
+    /// The folder in `/proc` from which its memory is read.
     folder: String,
     threads: u64,
     anonymous: u64,
@@ -138,8 +138,12 @@ impl Watchdog {
     pub(crate) fn finish(&self) -> (u64, Vec<Bound>) {
         let mut state = self.state();
         let cgroups = std::mem::take(&mut state.cgroups);
-        state.hit.extend((cgroups.memory_kills() > 0).then_some(Bound::Memory));
-        state.hit.extend((cgroups.refused_forks() > 0).then_some(Bound::Processes));
+        if cgroups.memory_kills() > 0 {
+            state.hit.insert(Bound::Memory);
+        }
+        if cgroups.refused_forks() > 0 {
+            state.hit.insert(Bound::Processes);
+        }
         state.is_finished = true;
         (state.peak_bytes, state.hit.iter().copied().collect())
     }

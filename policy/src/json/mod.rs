@@ -1,6 +1,6 @@
 //! The one reader for JSON that people write: policies, specs, script steps and tool arguments.
 //!
-//! It takes byte-order marks, UTF-16 and `"//"` comment keys in its stride, refuses duplicate keys,
+//! It accepts byte-order marks, UTF-16 and `"//"` comment keys, refuses duplicate keys,
 //! and words each error for the person who has to fix it.
 
 mod tree;

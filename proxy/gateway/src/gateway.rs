@@ -187,7 +187,7 @@ impl Gateway {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response<Body> {
         self.forward(request).await.unwrap_or_else(|refusal| {
             if self.refusals.fetch_add(1, Ordering::Relaxed) < MAX_REPORTED_REFUSALS {
-                self.report(Event::Refused { why: refusal.1.clone() });
+                self.report(Event::Refused { why: refusal.message.clone() });
             }
             refusal.into_response()
         })
@@ -202,10 +202,10 @@ impl Gateway {
         let ticket = self.budget.admit(request.worst_case()).await.map_err(|stop| {
             self.report_stop();
             self.turned_away.cancel();
-            Refusal(route.final_status(), stop.to_string())
+            Refusal::new(route.final_status(), stop)
         })?;
         let ModelRequest { json, bytes } = request;
-        let key = (self.config.key)().await.map_err(|why| Refusal(StatusCode::BAD_GATEWAY, why))?;
+        let key = (self.config.key)().await.map_err(|why| Refusal::new(StatusCode::BAD_GATEWAY, why))?;
 
         let path = head.uri.path_and_query().map_or("/", |path| path.as_str());
         let mut onward = Request::post(format!("{}{path}", self.config.url.trim_end_matches('/')))
@@ -218,14 +218,13 @@ impl Gateway {
         } else {
             let model = json["model"].as_str().map(str::to_owned);
             let id = self.record_call(route, path, json)?;
-            let (gateway, meter, request_bytes) = (self.clone(), Meter::new(route), bytes.len());
             call = Some(Call {
-                gateway,
+                gateway: self.clone(),
                 id,
                 ticket,
                 model,
-                request_bytes,
-                meter,
+                request_bytes: bytes.len(),
+                meter: Meter::new(route),
                 status: None,
                 body: Vec::new(),
                 is_complete: false,
@@ -239,7 +238,7 @@ impl Gateway {
                 if let Some(call) = call.as_mut().filter(|_| !matches!(why, ConnectError::Unanswered(_))) {
                     call.status = Some(StatusCode::BAD_GATEWAY);
                 }
-                Err(Refusal(StatusCode::BAD_GATEWAY, why.to_string()))
+                Err(Refusal::new(StatusCode::BAD_GATEWAY, why))
             }
         }
     }
@@ -247,7 +246,7 @@ impl Gateway {
     /// Reads a request, and returns it with its share of [`MAX_HELD_BYTES`].
     async fn read_body(&self, body: Incoming) -> Result<(Bytes, SemaphorePermit<'_>), Refusal> {
         let unread = |why: &dyn std::fmt::Display| {
-            Refusal(StatusCode::PAYLOAD_TOO_LARGE, format!("the request cannot be read: {why}"))
+            Refusal::new(StatusCode::PAYLOAD_TOO_LARGE, format!("the request cannot be read: {why}"))
         };
         let most = body.size_hint().upper().unwrap_or(u64::MAX).min(MAX_REQUEST_BYTES as u64) as usize;
         let mut room = self.room.acquire_many(most as u32).await.map_err(|why| unread(&why))?;
@@ -258,26 +257,20 @@ impl Gateway {
 
     fn route(&self, head: &hyper::http::request::Parts) -> Result<Route, Refusal> {
         let given = |name: &str| head.headers.get(name).and_then(|value| value.to_str().ok());
-        if ![given(API_KEY), given("authorization").and_then(|value| value.strip_prefix("Bearer "))]
-            .contains(&Some(&self.config.stand_in))
-        {
-            return Err(Refusal(
-                StatusCode::UNAUTHORIZED,
-                "the key is not this run's; use the one in ANTHROPIC_API_KEY or OPENAI_API_KEY".to_owned(),
-            ));
+        let bearer = given("authorization").and_then(|value| value.strip_prefix("Bearer "));
+        if ![given(API_KEY), bearer].contains(&Some(&self.config.stand_in)) {
+            let why = "the key is not this run's; use the one in ANTHROPIC_API_KEY or OPENAI_API_KEY";
+            return Err(Refusal::new(StatusCode::UNAUTHORIZED, why));
         }
         if head.headers.contains_key(header::UPGRADE) {
-            return Err(Refusal(
+            return Err(Refusal::new(
                 StatusCode::UPGRADE_REQUIRED,
-                "WebSocket is not served; use plain HTTP".to_owned(),
+                "WebSocket is not served; use plain HTTP",
             ));
         }
-        let route = Route::of(head.uri.path()).filter(|_| head.method == Method::POST);
-        route.ok_or_else(|| {
-            Refusal(
-                StatusCode::NOT_FOUND,
-                format!("{} {:.100} is not a model route", head.method, head.uri.path()),
-            )
+        Route::of(head.uri.path()).filter(|_| head.method == Method::POST).ok_or_else(|| {
+            let why = format!("{} {:.100} is not a model route", head.method, head.uri.path());
+            Refusal::new(StatusCode::NOT_FOUND, why)
         })
     }
 
@@ -285,10 +278,10 @@ impl Gateway {
         let (calls, history) = &mut *lock(&self.history);
         *calls += 1;
         let prefix = history.shorten(*calls, &mut request, route.conversation());
-        let is_recorded = self.report(Event::Called { id: *calls, path: path.to_owned(), request, prefix });
-        is_recorded
-            .then_some(*calls)
-            .ok_or_else(|| Refusal(route.final_status(), "the trace cannot be written".to_owned()))
+        if !self.report(Event::Called { id: *calls, path: path.to_owned(), request, prefix }) {
+            return Err(Refusal::new(route.final_status(), "the trace cannot be written"));
+        }
+        Ok(*calls)
     }
 }
 
@@ -302,14 +295,10 @@ fn onward_headers(mut headers: HeaderMap, key: Option<&str>) -> Result<HeaderMap
         headers.remove(name);
     }
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    for ((name, scheme), key) in keyed.into_iter().filter_map(|place| Some((place, key?))) {
-        let value = HeaderValue::try_from(format!("{scheme}{key}"));
-        headers.insert(
-            name,
-            value.map_err(|_| {
-                Refusal(StatusCode::BAD_GATEWAY, "gateway.key cannot be sent as a header".to_owned())
-            })?,
-        );
+    let Some(key) = key else { return Ok(headers) };
+    let unsendable = |_| Refusal::new(StatusCode::BAD_GATEWAY, "gateway.key cannot be sent as a header");
+    for (name, scheme) in keyed {
+        headers.insert(name, HeaderValue::try_from(format!("{scheme}{key}")).map_err(unsendable)?);
     }
     Ok(headers)
 }

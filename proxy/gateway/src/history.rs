@@ -35,16 +35,11 @@ struct Outline {
 }
 
 impl History {
-    /// Removes from `request` what the likest recent request holds too.
+    /// Removes from `request` what the most similar recent request holds too.
     pub(crate) fn shorten(&mut self, call: u64, request: &mut Value, conversation: &str) -> Option<Prefix> {
         let request = request.as_object_mut()?;
-        let items = request
-            .get(conversation)
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten()
-            .map(|item| self.hasher.hash_one(item))
-            .collect();
+        let items = request.get(conversation).and_then(Value::as_array).into_iter().flatten();
+        let items = items.map(|item| self.hasher.hash_one(item)).collect();
         let others =
             request.iter().filter(|(key, _)| *key != conversation && !ALWAYS_KEPT.contains(&key.as_str()));
         let outline = Outline {
@@ -71,10 +66,9 @@ impl History {
 
         let prefix = prefix.filter(|prefix| prefix.items > 0 || !prefix.same.is_empty())?;
         request.retain(|key, _| !prefix.same.contains(key));
-        request
-            .get_mut(conversation)
-            .and_then(Value::as_array_mut)
-            .map(|items| items.drain(..prefix.items).count());
+        if let Some(Value::Array(items)) = request.get_mut(conversation) {
+            items.drain(..prefix.items);
+        }
         Some(prefix)
     }
 }

@@ -41,9 +41,9 @@ impl Drop for Call {
     fn drop(&mut self) {
         let usage = self.meter.usage();
         let was_answered = self.status.is_none_or(|status| status.is_success()) && !self.meter.has_failed;
-        // Hanging up must not be a way round the cap, so what was not reported is held at a guess.
-        let (input, output) =
-            (self.request_bytes as u64 / BYTES_A_TOKEN, self.meter.delta_bytes / BYTES_A_TOKEN);
+        // Hanging up must not be a way round the cap, so what was not reported is estimated from its size.
+        let input = self.request_bytes as u64 / BYTES_A_TOKEN;
+        let output = self.meter.delta_bytes / BYTES_A_TOKEN;
         let tokens = match usage {
             Some(usage) if self.is_complete || self.meter.has_ended => Some(usage.counted()),
             Some(usage) => Some(Usage { output: usage.output.max(output), ..usage }.counted()),
@@ -80,8 +80,10 @@ impl Gateway {
             .get(CONTENT_TYPE)
             .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
         let encoding = head.headers.remove(CONTENT_ENCODING).filter(|encoding| encoding != "identity");
-        clean(&mut head.headers, key);
-        call.iter_mut().for_each(|call| call.status = Some(head.status));
+        strip_headers(&mut head.headers, key);
+        if let Some(call) = &mut call {
+            call.status = Some(head.status);
+        }
         if let Some(call) = call.take_if(|_| is_stream && encoding.is_none() && head.status.is_success()) {
             let (sender, mut chunks) = mpsc::channel(MAX_QUEUED_CHUNKS);
             self.server.spawn(stream(body, call, sender, key.map(str::to_owned)));
@@ -89,18 +91,11 @@ impl Gateway {
             return Ok(Response::from_parts(head, StreamBody::new(frames).boxed_unsync()));
         }
 
-        let broken = |why: &dyn ToString| {
-            Refusal(
-                StatusCode::BAD_GATEWAY,
-                format!("the provider's reply cannot be read: {}", why.to_string()),
-            )
+        let broken = |why: &dyn std::fmt::Display| {
+            Refusal::new(StatusCode::BAD_GATEWAY, format!("the provider's reply cannot be read: {why}"))
         };
-        let mut bytes = Limited::new(body, MAX_REPLY_BYTES)
-            .collect()
-            .await
-            .map_err(|why| broken(&why))?
-            .to_bytes()
-            .to_vec();
+        let whole = Limited::new(body, MAX_REPLY_BYTES).collect().await.map_err(|why| broken(&why))?;
+        let mut bytes = whole.to_bytes().to_vec();
         // No compression was asked for, and some gateways use it all the same.
         if encoding.is_some() {
             let packed = std::mem::take(&mut bytes);
@@ -116,7 +111,8 @@ impl Gateway {
             } else {
                 call.meter.read_json(&bytes)
             }
-            (call.body, call.is_complete) = (bytes.to_vec(), true);
+            call.body = bytes.to_vec();
+            call.is_complete = true;
         }
         Ok(Response::from_parts(head, full(bytes)))
     }
@@ -190,17 +186,15 @@ fn without_key(bytes: &[u8], key: Option<&str>) -> Bytes {
     }
 }
 
-fn clean(headers: &mut HeaderMap, key: Option<&str>) {
+fn strip_headers(headers: &mut HeaderMap, key: Option<&str>) {
     let quotes_key = |value: &[u8]| without_key(value, key) != value;
     let quoting: Vec<_> = headers
         .iter()
         .filter(|(_, value)| quotes_key(value.as_bytes()))
         .map(|(name, _)| name.as_str().to_owned())
         .collect();
-    for name in [CONTENT_LENGTH.as_str(), "transfer-encoding", "connection", "keep-alive", "set-cookie"]
-        .into_iter()
-        .chain(quoting.iter().map(String::as_str))
-    {
+    let dropped = [CONTENT_LENGTH.as_str(), "transfer-encoding", "connection", "keep-alive", "set-cookie"];
+    for name in dropped.into_iter().chain(quoting.iter().map(String::as_str)) {
         headers.remove(name);
     }
 }

@@ -41,20 +41,27 @@ impl Route {
 }
 
 #[derive(Debug)]
-pub(crate) struct Refusal(pub(crate) StatusCode, pub(crate) String);
+pub(crate) struct Refusal {
+    status: StatusCode,
+    pub(crate) message: String,
+}
 
 impl Refusal {
+    pub(crate) fn new(status: StatusCode, why: impl ToString) -> Self {
+        Self { status, message: why.to_string() }
+    }
+
     pub(crate) fn bad(why: impl ToString) -> Self {
-        Self(StatusCode::BAD_REQUEST, why.to_string())
+        Self::new(StatusCode::BAD_REQUEST, why)
     }
 
     /// In a shape that both providers' clients read.
     pub(crate) fn into_response(self) -> Response<Body> {
-        let error = json!({"type": "error", "error": {"type": "invalid_request_error", "message": format!("jern-runner: {}", self.1)}});
+        let error = json!({"type": "error", "error": {"type": "invalid_request_error", "message": format!("jern-runner: {}", self.message)}});
         let mut response = Response::new(full(error.to_string()));
-        *response.status_mut() = self.0;
+        *response.status_mut() = self.status;
         response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        if self.0.is_client_error() {
+        if self.status.is_client_error() {
             response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
         }
         response

@@ -65,13 +65,11 @@ fn check_places(items: &[Item], roots: &Roots) -> Result<(), Error> {
                     || is_old_folder(parent) && roots.real(&item.path)?.symlink_metadata().is_err()
             }
         };
+        if !fits {
+            let why = "would replace a file of the repository's, or has no folder to go in";
+            return Err(Error::Unfit(item.path.clone(), why));
+        }
         match item.kind {
-            _ if !fits => {
-                return Err(Error::Unfit(
-                    item.path.clone(),
-                    "would replace a file of the repository's, or has no folder to go in",
-                ));
-            }
             Kind::Folder => new_folders.insert(item.path.as_str()),
             Kind::File { .. } => files.insert(item.path.as_str()),
             _ => true,

@@ -95,7 +95,9 @@ fn items_made(roots: &Roots, before: &Snapshot, after: Snapshot) -> Result<Vec<I
                     return Err(Error::Unfit(path, "is over 32 GiB"));
                 }
                 None => {
-                    first_names.extend((about.nlink() > 1).then(|| (about.ino(), path.clone())));
+                    if about.nlink() > 1 {
+                        first_names.insert(about.ino(), path.clone());
+                    }
                     let (size, blake3) = copy_hashing(buffered(File::open(&real)?), io::sink())?;
                     Kind::File { size, blake3 }
                 }

@@ -91,8 +91,11 @@ impl Folder {
     /// Gives up a claim under which nothing ran, so that the folder can be used again.
     pub fn release(&self) {
         // Most of them were never made, and the folder stays if it holds anything else.
-        Self::ALL.iter().for_each(|name| _ = fs::remove_file(self.file(name)));
-        let _ = (fs::remove_dir_all(self.file(Self::BROWSER)), fs::remove_dir(&self.path));
+        for name in Self::ALL {
+            let _ = fs::remove_file(self.file(name));
+        }
+        let _ = fs::remove_dir_all(self.file(Self::BROWSER));
+        let _ = fs::remove_dir(&self.path);
     }
 
     /// Where the folder is.
@@ -167,8 +170,9 @@ impl Folder {
     }
 
     pub(crate) fn hash(&self, name: &str) -> Result<String, Error> {
-        let (mut file, mut hasher, mut buffer) =
-            (self.open_file(name)?, Context::new(&SHA256), vec![0; 64 << 10]);
+        let mut file = self.open_file(name)?;
+        let mut hasher = Context::new(&SHA256);
+        let mut buffer = vec![0; 64 << 10];
         loop {
             match file.read(&mut buffer).map_err(Error::at(&self.file(name)))? {
                 0 => return Ok(hex::encode(hasher.finish())),

@@ -38,10 +38,8 @@ impl Redactor {
             if !known.values.iter().any(|value| value == form) {
                 // A credential may be new at every use. The secrets came first, so what goes is a spent token.
                 if known.values.len() == Self::MAX_VALUES {
-                    (_, _) = (
-                        known.values.remove(Self::MAX_VALUES - 64),
-                        known.names.remove(Self::MAX_VALUES - 64),
-                    );
+                    known.values.remove(Self::MAX_VALUES - 64);
+                    known.names.remove(Self::MAX_VALUES - 64);
                 }
                 known.values.push(form.to_owned());
                 known.names.push(name.to_owned());

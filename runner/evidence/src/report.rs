@@ -113,11 +113,11 @@ impl Folder {
             bytes.split(|byte| *byte == b'\n').filter_map(|line| serde_json::from_slice::<Value>(line).ok())
         {
             match entry["event"].as_str().unwrap_or_default() {
-                "title" => lines
-                    .iter_mut()
-                    .rfind(|line| line["event"] == "page")
-                    .into_iter()
-                    .for_each(|page| page["title"] = entry["title"].clone()),
+                "title" => {
+                    if let Some(page) = lines.iter_mut().rfind(|line| line["event"] == "page") {
+                        page["title"] = entry["title"].clone();
+                    }
+                }
                 _ if lines.len() == MAX_BROWSER_LINES => break,
                 "page" | "exception" | "request-failed" | "error-response" => lines.push(entry),
                 "console" if entry["level"] == "error" => lines.push(entry),
@@ -172,10 +172,10 @@ impl Story {
             Event::ToolResult { id, result } => {
                 let reply = self.detail(&result.content);
                 let moment = self.open_calls.remove(&id).and_then(|row| self.moments.get_mut(row));
-                return moment
-                    .filter(|_| !reply.is_empty())
-                    .into_iter()
-                    .for_each(|moment| moment.detail += &format!("\n\n{reply}"));
+                if let Some(moment) = moment.filter(|_| !reply.is_empty()) {
+                    moment.detail += &format!("\n\n{reply}");
+                }
+                return;
             }
             Event::ToolCall { id, call } => {
                 self.open_calls.insert(id, self.moments.len());

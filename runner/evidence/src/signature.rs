@@ -49,7 +49,8 @@ impl PublicKey {
             serde_json::from_slice(&folder.read(Folder::ENVELOPE, 1 << 20)?).unwrap_or_default();
         let decoded =
             |value: &Value| value.as_str().and_then(|text| STANDARD.decode(text).ok()).unwrap_or_default();
-        let (key, payload) = (UnparsedPublicKey::new(&ED25519, &self.0), decoded(&envelope["payload"]));
+        let key = UnparsedPublicKey::new(&ED25519, &self.0);
+        let payload = decoded(&envelope["payload"]);
         let is_ours =
             |signature: &Value| key.verify(&signed_bytes(&payload), &decoded(&signature["sig"])).is_ok();
         if envelope["payloadType"] != PAYLOAD_TYPE
@@ -59,7 +60,7 @@ impl PublicKey {
         }
         let is_about_it = serde_json::from_slice::<Value>(&payload)
             .is_ok_and(|signed| signed["subject"] == statement(receipt)["subject"]);
-        is_about_it.then_some(()).ok_or_else(|| altered(Folder::ENVELOPE, "it signs another receipt"))
+        if is_about_it { Ok(()) } else { Err(altered(Folder::ENVELOPE, "it signs another receipt")) }
     }
 }
 

@@ -33,7 +33,7 @@ struct Writer {
 
 impl Trace {
     pub(crate) fn new(file: File, redactor: Arc<Redactor>) -> Self {
-        // It tells `resume` that this run lives. A file system without locks only loses that check.
+        // The lock tells `resume` that this run is alive. A file system without locks only loses that check.
         let _ = file.try_lock();
         let writer = Writer { file, line: Vec::new(), length: 0, prev: NO_LINE.to_owned() };
         Self { redactor, writer: Some(writer).into(), failure: watch::Sender::new(None) }
@@ -100,7 +100,7 @@ impl Trace {
         line.clear();
         line.shrink_to(KEPT_BUFFER_BYTES);
         write!(line, r#"{{"ts":"{:.3}""#, jiff::Timestamp::now())?;
-        // The event's own braces give way, so that its fields lie between ours.
+        // The event's fields go between `ts` and `prev`: its `{` becomes a comma, and its `}` is dropped.
         let opening = line.len();
         self.redactor.serialize(event, line)?;
         line[opening] = b',';

@@ -70,10 +70,10 @@ impl Folder {
                 None => return Err(altered(name, "it was removed")),
             }
         }
-        found
-            .into_keys()
-            .next()
-            .map_or(Ok(absent), |name| Err(altered(&name, "it was added; the receipt does not pin it")))
+        match found.into_keys().next() {
+            Some(name) => Err(altered(&name, "it was added; the receipt does not pin it")),
+            None => Ok(absent),
+        }
     }
 
     /// Up to `limit` bytes of a file.

@@ -59,9 +59,11 @@ pub(crate) fn grouped(number: u64) -> String {
 }
 
 pub(crate) fn dollars(amount: f64) -> String {
-    match amount {
-        _ if amount > 0.0 && amount < 0.0001 => "under $0.0001".to_owned(),
-        _ if amount < 0.1 => format!("${amount:.4}"),
-        _ => format!("${amount:.2}"),
+    if amount > 0.0 && amount < 0.0001 {
+        "under $0.0001".to_owned()
+    } else if amount < 0.1 {
+        format!("${amount:.4}")
+    } else {
+        format!("${amount:.2}")
     }
 }

@@ -70,5 +70,5 @@ pub(super) fn cannot_write_in(folder: &str) -> Result<(), Error> {
 }
 
 fn expect(layer: Layer, claim: &str, holds: bool) -> Result<(), Error> {
-    holds.then_some(()).ok_or("it is not so").step(layer, format_args!("confirm that {claim}"))
+    if holds { Ok(()) } else { Err(Error::new(layer, format_args!("confirm that {claim}"), "it is not so")) }
 }
