@@ -1,7 +1,9 @@
 //! What a composed policy allows and refuses.
 #![cfg(test)]
 
-use jern_policy::{BROWSER_TOOLS, Document, Host, HostError, Kind, Policy, RepoPath, Sources, Totals};
+use jern_policy::{
+    BROWSER_TOOLS, Document, Host, HostError, HostPattern, Kind, Policy, RepoPath, Sources, Totals,
+};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -223,6 +225,104 @@ fn jern_json_grants_tools_by_digest_and_hosts_by_file_hash() {
     assert!(by_digest.warnings().any(|warning| warning.contains(&file.file_sha256.to_string())));
     let by_hash = trusting(vec![file.file_sha256]);
     assert_eq!((grants(&by_hash), by_hash.warnings().count()), ((true, true), 0));
+}
+
+fn jern_json(text: &str) -> Policy {
+    Sources { jern_json: document(Kind::JernJson, "jern.json", text), ..Sources::default() }.pin().unwrap()
+}
+
+#[test]
+fn the_limits_are_given_as_written() {
+    let policy = baseline(r#"{"max_lines_changed": 7, "protected_paths": ["docs/"]}"#);
+    assert_eq!(policy.max_lines(), Some(7));
+    assert_eq!(policy.protected_paths(), ["docs/"]);
+}
+
+#[test]
+fn rules_show_their_entries_as_written() {
+    let policy = baseline(
+        r#"{"policy": {"deny": ["pack:git", "a*"], "shell_allow": ["ls -l"], "edits_within": ["src/"]},
+            "environment": {"network_allow": ["*.a.test", "b.test:81"]}}"#,
+    );
+    let own = policy.rules().into_iter().filter(|rule| rule.source == "base");
+    let entries: Vec<_> = own.flat_map(|rule| rule.entries).collect();
+    assert_eq!(entries, ["pack:git", "a*", "ls -l", "src/", "*.a.test", "b.test:81"]);
+}
+
+#[test]
+fn only_a_declared_service_is_found() {
+    let policy = baseline(r#"{"environment": {"services": ["postgres:16", "redis:7"]}}"#);
+    for name in ["redis", "redis:7"] {
+        assert_eq!(policy.service(name).unwrap().to_string(), "redis:7");
+    }
+    assert!(policy.service("redis:6").unwrap_err().message.ends_with("Declared: postgres:16, redis:7"));
+}
+
+#[test]
+fn no_entry_may_name_the_loopback() {
+    assert!(HostPattern::try_from("a.localhost.test".to_owned()).is_ok());
+    for entry in ["localhost", "a.localhost", "*.localhost"] {
+        assert!(HostPattern::try_from(entry.to_owned()).unwrap_err().contains("loopback"), "{entry}");
+    }
+}
+
+#[test]
+fn a_host_name_has_at_most_253_bytes() {
+    let name = |bytes: usize| format!("{}{}", "a.".repeat(125), "a".repeat(bytes - 250)).parse::<Host>();
+    assert!(name(253).is_ok());
+    assert_eq!(name(254), Err(HostError::Malformed));
+}
+
+#[test]
+fn only_an_exact_entry_gives_its_host() {
+    let host = |entry: &str| HostPattern::try_from(entry.to_owned()).unwrap().host().map(Host::to_string);
+    assert_eq!(host("A.test:81").as_deref(), Some("a.test"));
+    assert_eq!(host("*.a.test"), None);
+}
+
+#[test]
+fn only_the_apex_of_a_wildcard_is_told_that_it_is_not_covered() {
+    let policy = baseline(r#"{"environment": {"network_allow": ["*.a.test"]}}"#);
+    let refusal = |host: &str| policy.host(&host.parse().unwrap(), 443).unwrap_err().message;
+    assert!(refusal("a.test").contains("not the apex"));
+    assert!(!refusal("b.test").contains("apex"));
+}
+
+#[test]
+fn a_child_lies_in_its_folder() {
+    assert_eq!(RepoPath::default().child(b"a").child(b"b").as_bytes(), b"a/b");
+}
+
+#[test]
+fn a_trusted_jern_json_grants_beside_a_baseline() {
+    let grants = |is_trusted: bool| {
+        let jern_json = document(Kind::JernJson, "jern.json", r#"{"allow": ["shell"]}"#);
+        let trust = if is_trusted { vec![jern_json.as_ref().unwrap().digest] } else { Vec::new() };
+        let baseline = document(Kind::Baseline, "base", "{}");
+        Sources { baseline, jern_json, trust, ..Sources::default() }.pin().unwrap().tool("shell").is_ok()
+    };
+    assert!(grants(true));
+    assert!(!grants(false));
+}
+
+#[test]
+fn each_kind_of_untrusted_grant_gets_a_warning() {
+    assert_eq!(jern_json(r#"{"deny": ["grep"]}"#).warnings().count(), 0);
+    for grant in [
+        r#"{"allow": ["shell"]}"#,
+        r#"{"shell_allow": ["ls"]}"#,
+        r#"{"memory": "allow"}"#,
+        r#"{"environment": {"network_allow": ["a.test"]}}"#,
+        r#"{"environment": {"services": ["redis:7"]}}"#,
+    ] {
+        assert_eq!(jern_json(grant).warnings().count(), 1, "{grant}");
+    }
+}
+
+#[test]
+fn an_untrusted_jern_json_still_denies_memory() {
+    assert!(jern_json("{}").tool("memory_write").is_ok());
+    assert!(jern_json(r#"{"memory": "deny"}"#).tool("memory_write").is_err());
 }
 
 proptest! {
