@@ -29,9 +29,7 @@ mod pid_one;
 mod plan;
 mod process;
 mod remedy;
-#[allow(missing_docs)]
 mod toolchains;
-#[allow(missing_docs)]
 mod view;
 mod watchdog;
 mod wire;

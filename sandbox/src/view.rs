@@ -33,6 +33,7 @@ pub(crate) enum Sight {
     Hidden,
 }
 
+/// The files and folders of the machine that a sandbox is shown, and those within them that it is not.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct View {
     /// By real path, so a folder sorts before what it holds.
