@@ -32,6 +32,7 @@ mod services;
 mod setup;
 mod shared_branch;
 mod shutdown;
+mod snapshots;
 mod submodules;
 mod tools;
 mod upload;
