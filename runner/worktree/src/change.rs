@@ -17,21 +17,28 @@ use crate::staging::Draft;
 use crate::watch::Lookout;
 use crate::{Edit, Error, WorkTree};
 
+/// One file that differs from the starting point.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct FileChange {
+    /// Where it is now, or was if it is deleted.
     pub path: RepoPath,
+    /// Where it was, if it has moved.
     pub renamed_from: Option<RepoPath>,
-    /// Lines. A binary file has none.
+    /// Lines that it gains. A binary file has none.
     pub added: u64,
+    /// Lines that it loses.
     pub removed: u64,
     /// The file's git mode and object afterwards. A deleted file's mode is all zeros.
     mode: String,
     pub(crate) object: String,
 }
 
+/// A path whose change may not be published.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LeftOut {
+    /// A file, or a folder with all beneath it.
     pub path: RepoPath,
+    /// The reason, as a clause.
     pub why: String,
 }
 
@@ -41,10 +48,12 @@ impl std::fmt::Display for LeftOut {
     }
 }
 
+/// The net diff from the starting point.
 #[derive(Clone, Debug)]
 pub struct Change {
     /// What the policy's paths allow. The limits on size are not applied yet.
     pub files: Vec<FileChange>,
+    /// The rest, each with its reason.
     pub left_out: Vec<LeftOut>,
     /// The git tree of the starting point with `files`.
     pub(crate) kept_tree: String,
@@ -65,6 +74,7 @@ pub(crate) struct Memory {
 }
 
 impl Change {
+    /// The files and lines that count toward the limits.
     pub fn totals(&self) -> Totals {
         Totals {
             files: self.files.len() as u64,

@@ -6,6 +6,7 @@ use jern_policy::{Denial, Policy};
 
 use crate::{Change, Error, LeftOut, WorkTree};
 
+/// The change at one moment, with the limits on size applied.
 #[derive(Clone, Debug)]
 pub struct Checkpoint {
     /// Its `files` are what may be published.
@@ -22,12 +23,14 @@ impl Checkpoint {
             == (&theirs.kept_tree, &theirs.whole_tree, &theirs.left_out)
     }
 
+    /// Whether git holds any of what is left out, so that there is a patch of it.
     pub fn has_left_out_patch(&self) -> bool {
         self.change.kept_tree != self.change.whole_tree
     }
 }
 
 impl WorkTree {
+    /// Measures the change anew, and holds it to the limits of `policy`.
     pub fn checkpoint(&self, policy: &Policy) -> Result<Checkpoint, Error> {
         let now = self.change_afresh(policy)?;
         let Err(denial) = policy.totals(now.totals()) else {

@@ -13,8 +13,9 @@ use crate::{FileError, WorkTree};
 #[derive(Clone, Debug)]
 pub struct Edit {
     pub(crate) path: RepoPath,
-    /// Lines that this edit alone adds, and removes.
+    /// Lines that this edit alone adds.
     pub added: u64,
+    /// Lines that it removes.
     pub removed: u64,
     /// `None` deletes the file.
     pub(crate) after: Option<Vec<u8>>,
@@ -73,6 +74,7 @@ impl WorkTree {
         }
     }
 
+    /// Writes a planned edit, in one step.
     pub fn apply(&self, edit: &Edit) -> Result<(), FileError> {
         // No scan may see the file half made.
         let _scans = self.memory();

@@ -7,18 +7,40 @@ use jern_policy::RepoPath;
 
 const LONGEST_GIST: usize = 200;
 
+/// Why the tree could not be made, measured or pushed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// A system call failed.
     #[error("cannot {step}: {cause}")]
-    Io { step: String, cause: io::Error },
+    Io {
+        /// What was being done, as in "read the diff".
+        step: String,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// A git command failed, or took too long.
     #[error("git {command} failed: {message}")]
-    Git { command: String, message: String },
+    Git {
+        /// Its first word, as in `push`.
+        command: String,
+        /// What git said, without its hints.
+        message: String,
+    },
+    /// There is no `git` program.
     #[error("git is not installed, or not on PATH; install it with `sudo apt-get install git`")]
     NoGit,
+    /// The origin lacks the commit to start from.
     #[error("{repository} has no commit, branch or tag called {reference:?}")]
-    NoSuchRef { repository: String, reference: String },
+    NoSuchRef {
+        /// Its path or URL.
+        repository: String,
+        /// The name that was asked for.
+        reference: String,
+    },
+    /// A ref was asked of this folder, which is no repository's root.
     #[error("{0} is not the root of a git repository, so it has no refs")]
     NotARepository(String),
+    /// A [`Cancel`](crate::Cancel) stopped the work.
     #[error("the work was cancelled")]
     Cancelled,
 }
@@ -41,14 +63,28 @@ impl Error {
 /// Why a file could not be read or edited, in words for the agent.
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
+    /// This path leads out of the work tree.
     #[error("{0} is outside the work tree; these tools reach only the files in it")]
     Outside(String),
+    /// This path leads into a git directory.
     #[error("{0} is inside a .git folder, which these tools do not touch")]
     InGit(String),
+    /// A system call failed.
     #[error("{path}: {cause}")]
-    Io { path: RepoPath, cause: io::Error },
+    Io {
+        /// The file or folder.
+        path: RepoPath,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The file does not suit what was asked of it.
     #[error("{path}: {why}")]
-    Unfit { path: RepoPath, why: String },
+    Unfit {
+        /// The file.
+        path: RepoPath,
+        /// What is wrong, and how to do better.
+        why: String,
+    },
 }
 
 impl FileError {

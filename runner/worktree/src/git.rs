@@ -49,6 +49,7 @@ const INHERITED: [&str; 8] = [
 pub struct Cancel(Arc<AtomicBool>);
 
 impl Cancel {
+    /// Stops the work that was given this, or any clone of it.
     pub fn cancel(&self) {
         self.0.store(true, Ordering::Relaxed);
     }

@@ -16,11 +16,14 @@ const AUTHOR: [(&str, &str); 2] = [("NAME", "jern-runner"), ("EMAIL", "jern-runn
 /// What a remote says of itself and of one branch.
 #[derive(Debug, Default)]
 pub struct Branches {
+    /// Its default branch, if it names one.
     pub default: Option<String>,
+    /// Whether it has the branch that was asked about.
     pub has_branch: bool,
 }
 
 impl Remote {
+    /// Asks for the default branch, and whether `branch` exists.
     pub fn look(&self, branch: &str, cancel: &Cancel) -> Result<Branches, Error> {
         let wanted = format!("refs/heads/{branch}");
         let listing =
@@ -81,6 +84,7 @@ pub fn current_branch(folder: &std::path::Path) -> Option<String> {
     Call::new(&["symbolic-ref", "--short", "HEAD"]).in_folder(folder).text().ok()
 }
 
+/// Whether git takes `name` for a branch, and for nothing else.
 pub fn is_branch_name(name: &str) -> bool {
     !name.starts_with(['-', '+'])
         && !name.starts_with("refs/")
@@ -125,6 +129,7 @@ impl WorkTree {
         self.commit_tree(&self.git.call(&["mktree", "-z"]).input(listing).text()?, None, message)
     }
 
+    /// Moves `branch` on `remote` forward to `commit`, or makes it there.
     pub fn push(&self, remote: &Remote, commit: &str, branch: &str, cancel: &Cancel) -> Result<(), Error> {
         let push = [
             "push",

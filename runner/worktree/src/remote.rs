@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::git::{Call, Git};
 
+/// A repository to fetch from or push to.
 #[derive(Clone)]
 pub struct Remote {
     /// A URL or path, with no credential in it.

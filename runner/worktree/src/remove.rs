@@ -19,6 +19,7 @@ enum Task {
     Remove(Vec<PathBuf>),
 }
 
+/// Removes the folder `top` with all that it holds. No link is followed.
 pub fn remove_tree(top: &Path) -> io::Result<()> {
     let mut tasks = vec![Task::Empty(vec![top.to_owned()])];
     while let Some(task) = tasks.pop() {

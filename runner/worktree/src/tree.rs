@@ -23,17 +23,34 @@ use crate::{Cancel, Checkpoint, Error, FileError, Remote, Withheld};
 #[derive(Debug)]
 pub enum Origin {
     /// A folder as it is on disk, less what git ignores and the `private` paths.
-    Folder { path: PathBuf, private: Vec<PathBuf> },
+    Folder {
+        /// The folder.
+        path: PathBuf,
+        /// Files and folders that are never copied.
+        private: Vec<PathBuf>,
+    },
     /// One commit of a local repository.
-    Commit { path: PathBuf, reference: String },
+    Commit {
+        /// The repository's root.
+        path: PathBuf,
+        /// A branch, tag or commit.
+        reference: String,
+    },
     /// One commit of a remote; without a reference, its default branch.
-    Remote { remote: Remote, reference: Option<String> },
+    Remote {
+        /// The repository.
+        remote: Remote,
+        /// A branch, tag or commit.
+        reference: Option<String>,
+    },
 }
 
 /// An earlier attempt's branch, to start from in place of the origin's commit.
 #[derive(Debug)]
 pub struct Continued {
+    /// The remote that has it.
     pub remote: Remote,
+    /// Its name there.
     pub branch: String,
 }
 
@@ -46,6 +63,7 @@ pub struct Place {
     pub seen_at: &'static str,
     /// Who is to own the copy, if not us.
     pub owner: Option<(Uid, Gid)>,
+    /// Stops the making of the copy.
     pub cancel: Cancel,
 }
 
@@ -76,6 +94,7 @@ impl Place {
     }
 }
 
+/// The private copy of a repository, with the starting point that its change is measured against.
 #[derive(Debug)]
 pub struct WorkTree {
     pub(crate) place: Place,
@@ -178,6 +197,7 @@ impl WorkTree {
         if self.is_continued() { self.place.origins_policy() } else { self.path() }
     }
 
+    /// Whether the tree started from an earlier attempt's branch.
     pub fn is_continued(&self) -> bool {
         self.place.origins_policy().exists()
     }

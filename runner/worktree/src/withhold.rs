@@ -11,6 +11,7 @@ use crate::{Error, FileChange, WorkTree};
 /// How many files are searched by one git process.
 const BATCH: usize = 16;
 
+/// What is left out of the change although policy allows its path.
 #[derive(Clone, Default)]
 pub struct Withheld {
     /// A file whose name or added lines hold one of these values is left out. Each comes with its name.
