@@ -78,7 +78,7 @@ fn a_named_machine_sets_the_bounds_and_has_a_cost() {
         let expected = receipt["machine"]["wall_ms"].as_f64().unwrap() / 3.6e6 * rate;
         assert!((receipt["machine"]["cost_usd"].as_f64().unwrap() - expected).abs() < 1e-6);
     }
-    assert!(world.sh("true").ok().receipt["machine"]["cost_usd"].is_null());
+    assert!(world.sh("true").ok().fact("/machine/cost_usd").is_null());
 }
 
 #[test]

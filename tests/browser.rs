@@ -106,6 +106,7 @@ fn each_listed_selector_clicks_exactly_its_element() {
 
     let clicks = buttons.iter().map(|line| click(line.rsplit_once(" => ").unwrap().1.trim()));
     let replies = world.calls(spec, [open("page")].into_iter().chain(clicks).collect()).ok().replies();
+    assert_eq!(replies.len(), 1 + buttons.len());
     for (line, reply) in buttons.iter().zip(&replies[1..]) {
         assert_has(reply, &[&format!("Title: {}\n", line.split('"').nth(1).unwrap())]);
     }
@@ -314,6 +315,7 @@ fn each_key_reaches_the_page_as_itself() {
     ];
     let presses = keys.map(|key| json!(["browser_press", {"key": key}]));
     let replies = world.calls(spec, [open("keys")].into_iter().chain(presses).collect()).ok().replies();
+    assert_eq!(replies.len(), 1 + keys.len());
     keys.iter()
         .zip(&replies[1..])
         .for_each(|(key, reply)| assert_has(reply, &[&format!("Title: {key} true")]));

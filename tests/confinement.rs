@@ -209,7 +209,7 @@ fn a_run_without_landlock_needs_the_specs_consent_and_says_so() {
     let run = world.start_under(&[&without(&world, "SYS_landlock_create_ruleset")], spec.clone()).wait().ok();
     assert_has(&run.stdout, &["NO Landlock"]);
     assert!(
-        run.receipt["sandbox"]["landlock_abi"].is_null()
+        run.fact("/sandbox/landlock_abi").is_null()
             && world.run(spec).ok().receipt["sandbox"]["landlock_abi"].is_u64()
     );
 }

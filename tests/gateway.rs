@@ -54,7 +54,7 @@ fn only_the_stand_in_key_the_model_routes_and_the_pinned_model_pass() {
     let statuses: Vec<_> = run.log().lines().map(|line| line[line.len() - 3..].to_owned()).collect();
     assert_eq!(statuses.join(" "), "401 404 426 400 400 400 400 400 200 401");
     assert_has(&run.log(), &["pinned to m", "around the proxy", "[secret:gateway.key]"]);
-    assert_eq!((world.model_log().len(), &run.receipt["spend_usd"]), (2, &Value::Null));
+    assert_eq!((world.model_log().len(), run.fact("/spend_usd")), (2, &Value::Null));
     assert_has(&run.stdout, &["Estimated spend  unknown"]);
 
     let open = asking(
@@ -185,7 +185,7 @@ fn a_call_that_arrived_and_was_not_answered_is_not_taken_for_free() {
         (
             run.log().contains(" 502\n"),
             run.receipt["model"]["incomplete"].clone(),
-            run.receipt["spend_usd"].clone(),
+            run.fact("/spend_usd").clone(),
         )
     };
     assert_eq!(

@@ -29,7 +29,7 @@ fn a_lost_answer_and_a_rate_limit_still_give_one_pull_request_and_its_check() {
     );
     assert_eq!(
         (&check["head_sha"], &check["output"]["summary"]),
-        (&run.receipt["published"]["commit"], &json!(run.file("receipt.md")))
+        (run.fact("/published/commit"), &json!(run.file("receipt.md")))
     );
     assert_has(&run.file("delivery.json"), &["\"number\": 1"]);
 }

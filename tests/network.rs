@@ -37,10 +37,12 @@ fn allowed_hosts_pass_and_are_counted_and_a_refusal_says_what_would_allow_it() {
     assert_has(&run.log(), &["not the apex", "[\"docs.test:81\"]", "no tunnel"]);
     assert_eq!(run.receipt["network"]["contacts"], json!({"docs.test": 3, "a.cdn.test": 1}));
     assert_eq!(run.receipt["network"]["refused"], json!({"other.test": 2, "cdn.test": 1, "docs.test": 1}));
+    let closed = run.events("network-closed");
     assert!(
-        run.events("network-closed")
-            .iter()
-            .all(|event| event["sent"].as_u64() > Some(0) && event["received"].as_u64() > Some(0))
+        !closed.is_empty()
+            && closed
+                .iter()
+                .all(|event| event["sent"].as_u64() > Some(0) && event["received"].as_u64() > Some(0))
     );
     assert_lacks(&world.origin_log(), &["other.test"]);
 }
@@ -184,7 +186,7 @@ fn egress_counts_what_leaves_and_not_downloads() {
         );
         let run = world.sh_with(spec.clone(), &script).exits(1);
         assert_has(&(run.log() + run.reason()), &["limits.egress_mb (1) is used up", "egress went over"]);
-        assert!(run.receipt["network"]["sent_bytes"].as_u64() <= Some(1 << 20));
+        assert!(run.fact("/network/sent_bytes").as_u64().unwrap() <= 1 << 20);
     }
 }
 

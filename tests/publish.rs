@@ -60,9 +60,7 @@ fn the_base_branch_and_a_dirty_folder_are_refused_and_any_git_url_will_do() {
     let to = |branch| json!({"publish": {"remote": format!("file://{}", world.at("remote.git")), "branch": branch}});
     world.sh_with(to("main"), "true").refused_with(&["never writes"]);
     world.sh_with(to("a..b"), "true").refused_with(&["publish.branch"]);
-    assert!(
-        world.sh_with(to("work"), "true").ok().receipt["published"].is_null() && on_branch(&world) == "\n"
-    );
+    assert!(world.sh_with(to("work"), "true").ok().fact("/published").is_null() && on_branch(&world) == "\n");
     let run = world.sh_with(to("work"), "echo two >> a.txt; truncate -s 200M big").ok();
     assert_eq!(world.outside("git -C remote.git rev-parse work").trim(), run.receipt["published"]["commit"]);
     assert_eq!(on_branch(&world), "a.txt\n");

@@ -169,7 +169,7 @@ fn a_large_newly_ignored_folder_is_named_in_short() {
     let run = World::new().sh("echo out >.gitignore; mkdir -p out/{1..30}; touch out/{1..30}/{1..30}").ok();
     assert_eq!(run.paths("changed"), [".gitignore"]);
     assert!(
-        run.paths("left_out").len() < 200
+        (1..200).contains(&run.paths("left_out").len())
             && run.paths("left_out").iter().all(|path| path.starts_with("out/"))
     );
 }

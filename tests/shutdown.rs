@@ -35,8 +35,10 @@ fn a_signal_seals_and_saves() {
             running.wait_for("agent.log", "ready");
             wait_until("it sleeps", || is_running(&mark));
             let scratch = world.outside("ls scratch");
+            let had_a_cgroup = !cgroups_of(&scratch).is_empty();
             running.signal(signal);
             let run = running.wait().exits(130);
+            assert_eq!(had_a_cgroup, run.fact("/sandbox/memory_mb/by") != "watchdog");
             assert_eq!(
                 (&run.receipt["outcome"], run.paths("changed")),
                 (&json!("interrupted"), vec!["w.txt"])

@@ -153,12 +153,9 @@ fn another_owner_on_the_host_gets_no_token() {
     world.outside("mkdir host/public; mv host/team/{lib,deep}.git host/public");
     set_address(&world, "../../public/lib.git");
     assert_eq!(world.sh_with(spec, READ).ok().log(), "lib\ndeep\n");
-    assert!(
-        world
-            .git_host_log(9300)
-            .lines()
-            .all(|line| line.starts_with("/public/") == line.ends_with("anonymous"))
-    );
+    let log = world.git_host_log(9300);
+    assert_has(&log, &["/public/", "/team/"]);
+    assert!(log.lines().all(|line| line.starts_with("/public/") == line.ends_with("anonymous")));
 }
 
 #[test]

@@ -106,7 +106,8 @@ fn a_folder_store_is_encrypted_for_the_stock_age_and_checked_as_it_is_unpacked()
     let world = World::new();
     let url = format!("file://{}", world.at("store"));
     round_trip(&world, &url, |id| {
-        world.outside(&format!("! grep -r plain-canary store; age -d -i identity store/{id}/trace.jsonl.age | cmp - out0/trace.jsonl"));
+        world.outside("grep -q plain-canary out0/trace.jsonl; ! grep -r plain-canary store");
+        world.outside(&format!("age -d -i identity store/{id}/trace.jsonl.age | cmp - out0/trace.jsonl"));
         let fetch = |out| world.cli(&["evidence", "fetch", &url, id, "--identity", "identity", "--out", out]);
         world.outside(&format!("tar --zstd -cPf - --transform 's,^,../escaped-,' ca.pem | age -r $(age-keygen -y identity) > store/{id}/browser.tar.zst.age"));
         assert_has(&fetch("forged").exits(1).stderr, &["no file of an attempt's"]);

@@ -111,6 +111,9 @@ impl World {
     }
 
     /// Runs a shell script of the test's own, unconfined, in the world's folder. Returns its output.
+    ///
+    /// A command that fails ends the script and the test. Bash excepts `! command`, unless it comes last.
+    #[track_caller]
     pub(crate) fn outside(&self, script: &str) -> String {
         let mut shell = Command::new("bash");
         shell
@@ -137,10 +140,15 @@ impl World {
 
     /// Starts a server of the test's own, and waits for its port. It is ended with the world.
     pub(crate) fn serve(&self, port: u16, command: &mut Command) {
-        self.servers
-            .borrow_mut()
-            .push(command.current_dir(self.folder.path()).stdout(Stdio::null()).spawn().unwrap());
-        wait_until("the server listens", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+        let mut servers = self.servers.borrow_mut();
+        servers.push(command.current_dir(self.folder.path()).stdout(Stdio::null()).spawn().unwrap());
+        let server = servers.last_mut().unwrap();
+        wait_until("the server listens", || {
+            let has_ended = server.try_wait().unwrap().is_some();
+            let listens = std::net::TcpStream::connect(("127.0.0.1", port)).is_ok();
+            assert!(listens || !has_ended, "the server for port {port} ended");
+            listens
+        });
     }
 
     pub(crate) fn binary(&self) -> String {
@@ -277,6 +285,7 @@ fn is_root() -> bool {
 #[track_caller]
 pub(crate) fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
+        assert!(!part.is_empty(), "every text holds the empty one");
         assert!(text.contains(part), "{part:?} is not in:\n{text}");
     }
 }

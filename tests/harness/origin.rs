@@ -5,6 +5,7 @@ use std::process::Command;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
+use super::run::read;
 use super::{World, test_program};
 
 const HOSTS: [&str; 4] = ["docs.test", "other.test", "cdn.test", "a.cdn.test"];
@@ -21,7 +22,7 @@ impl World {
             (CertificateParams::new(HOSTS.map(str::to_owned)).unwrap(), KeyPair::generate().unwrap());
         server.use_authority_key_identifier_extension = true;
         self.write("server.pem", server.signed_by(&key, &authority).unwrap().pem() + &key.serialize_pem());
-        self.write("ca.pem", authority.pem()).write("www/hello", "hello\n");
+        self.write("ca.pem", authority.pem()).write("www/hello", "hello\n").write("origin.log", "");
         for name in ["SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "PIP_CERT"] {
             self.set(name, &self.at("ca.pem"));
         }
@@ -39,7 +40,7 @@ impl World {
 
     /// A line for each request that reached the origin: its `Host`, method and path.
     pub(crate) fn origin_log(&self) -> String {
-        std::fs::read_to_string(self.path("origin.log")).unwrap_or_default()
+        read(&self.path("origin.log"))
     }
 
     /// Puts the wheel `greet` in an index at `/simple/`, and the package `wave` in a registry at `/npm/`.
@@ -66,7 +67,9 @@ impl World {
 
     /// Starts the scripted model of `model.py`. Returns the spec that leads the gateway there.
     pub(crate) fn model(&self, turns: Value) -> Value {
-        self.write("turns.json", turns.to_string()).write("key", "real-canary-key\n");
+        self.write("turns.json", turns.to_string())
+            .write("key", "real-canary-key\n")
+            .write("model.jsonl", "");
         self.serve(9100, Command::new("/usr/bin/python3").arg(test_program("model.py")));
         json!({"gateway": {"url": "http://127.0.0.1:9100/prefix/", "key": {"file": "key"}}})
     }
@@ -102,6 +105,7 @@ impl World {
         self.commit()
             .write("token", "push-canary-1")
             .write("faults.json", "{}")
+            .write("github.jsonl", "")
             .outside("git clone -q --bare repo remote.git");
         let description = super::installed("node_modules/@octokit/openapi/generated/api.github.com.json");
         self.serve(
@@ -116,7 +120,7 @@ impl World {
 
     /// The bodies of the API requests that had this method and whose path ends so. All must have been valid.
     pub(crate) fn github_log(&self, method: &str, path: &str) -> Vec<Value> {
-        let log = std::fs::read_to_string(self.path("github.jsonl")).unwrap_or_default();
+        let log = read(&self.path("github.jsonl"));
         let requests: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         assert!(requests.iter().all(|request| request["fault"].is_null()), "{log}");
         let is_wanted = |request: &&Value| {
@@ -127,7 +131,7 @@ impl World {
 
     /// Each request that reached the model: its `path`, `headers` and `body`.
     pub(crate) fn model_log(&self) -> Vec<Value> {
-        let log = std::fs::read_to_string(self.path("model.jsonl")).unwrap_or_default();
+        let log = read(&self.path("model.jsonl"));
         log.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 }

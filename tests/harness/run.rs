@@ -1,7 +1,7 @@
 //! The binary while it runs, and what it left.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::rc::Rc;
 
@@ -42,8 +42,8 @@ impl Running {
     pub(crate) fn wait_for(&mut self, file: &str, text: &str) {
         wait_until(text, || {
             let has_ended = self.child.try_wait().unwrap().is_some();
-            let is_there = read(self.out.join(file)).contains(text);
-            assert!(is_there || !has_ended, "it ended early:\n{}", read(self.streams[1].clone()));
+            let is_there = read_if_there(&self.out.join(file)).is_some_and(|so_far| so_far.contains(text));
+            assert!(is_there || !has_ended, "it ended early:\n{}", read(&self.streams[1]));
             is_there
         });
     }
@@ -58,8 +58,11 @@ impl Running {
 
     pub(crate) fn wait(mut self) -> Run {
         wait_until("the runner ends", || self.child.try_wait().unwrap().is_some());
-        let [stdout, stderr] = self.streams.clone().map(read);
-        let receipt = serde_json::from_str(&read(self.out.join("receipt.json"))).unwrap_or_default();
+        let [stdout, stderr] = self.streams.each_ref().map(|stream| read(stream));
+        let receipt = match read_if_there(&self.out.join("receipt.json")) {
+            Some(text) => serde_json::from_str(&text).expect("receipt.json is not JSON"),
+            None => Value::Null,
+        };
         Run {
             status: self.child.wait().unwrap().code(),
             stdout,
@@ -95,16 +98,26 @@ impl Run {
         assert_has(&self.exits(2).stderr, parts);
     }
 
+    /// A file of the evidence, which must be there.
+    #[track_caller]
     pub(crate) fn file(&self, name: &str) -> String {
-        read(self.out.join(name))
+        read(&self.out.join(name))
     }
 
+    /// The receipt's value at a JSON pointer, which must be there. Indexing gives null for a key that is not.
+    #[track_caller]
+    pub(crate) fn fact(&self, pointer: &str) -> &Value {
+        self.receipt.pointer(pointer).unwrap_or_else(|| panic!("{pointer} is not in {:#}", self.receipt))
+    }
+
+    #[track_caller]
     pub(crate) fn log(&self) -> String {
         self.file("agent.log")
     }
 
+    #[track_caller]
     pub(crate) fn reason(&self) -> &str {
-        self.receipt["reason"].as_str().unwrap_or_default()
+        self.fact("/reason").as_str().expect("the receipt gives no reason")
     }
 
     pub(crate) fn events(&self, name: &str) -> Vec<Value> {
@@ -156,6 +169,17 @@ impl Run {
     }
 }
 
-fn read(file: PathBuf) -> String {
-    String::from_utf8_lossy(&fs::read(file).unwrap_or_default()).into_owned()
+#[track_caller]
+pub(super) fn read(file: &Path) -> String {
+    let Some(text) = read_if_there(file) else { panic!("{} does not exist", file.display()) };
+    text
+}
+
+#[track_caller]
+fn read_if_there(file: &Path) -> Option<String> {
+    match fs::read(file) {
+        Ok(bytes) => Some(String::from_utf8_lossy(&bytes).into_owned()),
+        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => None,
+        Err(cause) => panic!("cannot read {}: {cause}", file.display()),
+    }
 }
