@@ -32,7 +32,7 @@ fn converter(preset: &str, model: &str) -> (World, Value) {
     (world, spec)
 }
 
-fn fixes_the_converter_and_stops_at_the_cap(preset: &str, model: &str, counted_a_call: u64) {
+fn fixes_the_converter(preset: &str, model: &str, counted_a_call: u64) {
     let (world, spec) = converter(preset, model);
     let run = world.run(spec).ok();
     run.replied(&["ERROR outside edits_within", "Changed"]);
@@ -57,7 +57,9 @@ fn fixes_the_converter_and_stops_at_the_cap(preset: &str, model: &str, counted_a
     let own_tools = ["Bash", "Edit", "Write", "bash", "edit", "write", "exec_command", "shell_command"]
         .map(|name| format!("\"name\":\"{name}\""));
     assert_lacks(&requests[0]["body"].to_string(), &own_tools.each_ref().map(String::as_str));
+}
 
+fn stops_at_the_token_cap(preset: &str, model: &str, counted_a_call: u64) {
     let (world, spec) = converter(preset, model);
     let run = world.run(merged(spec, json!({"limits": {"tokens": counted_a_call + 1}}))).exits(1);
     assert_has(run.reason(), &["token cap"]);
@@ -66,22 +68,37 @@ fn fixes_the_converter_and_stops_at_the_cap(preset: &str, model: &str, counted_a
 }
 
 #[test]
-fn claude_code() {
-    fixes_the_converter_and_stops_at_the_cap("claude", "claude-sonnet-4-5", 183);
+fn claude_code_fixes_the_converter_through_the_gate() {
+    fixes_the_converter("claude", "claude-sonnet-4-5", 183);
 }
 
 #[test]
-fn codex() {
-    fixes_the_converter_and_stops_at_the_cap("codex", "gpt-5-codex", 103);
+fn claude_code_stops_at_the_token_cap() {
+    stops_at_the_token_cap("claude", "claude-sonnet-4-5", 183);
 }
 
 #[test]
-fn opencode() {
-    fixes_the_converter_and_stops_at_the_cap("opencode", "anthropic/claude-sonnet-4-5", 183);
+fn codex_fixes_the_converter_through_the_gate() {
+    fixes_the_converter("codex", "gpt-5-codex", 103);
 }
 
 #[test]
-fn a_preset_says_what_it_lacks_and_fails_if_it_never_reaches_the_server() {
+fn codex_stops_at_the_token_cap() {
+    stops_at_the_token_cap("codex", "gpt-5-codex", 103);
+}
+
+#[test]
+fn opencode_fixes_the_converter_through_the_gate() {
+    fixes_the_converter("opencode", "anthropic/claude-sonnet-4-5", 183);
+}
+
+#[test]
+fn opencode_stops_at_the_token_cap() {
+    stops_at_the_token_cap("opencode", "anthropic/claude-sonnet-4-5", 183);
+}
+
+#[test]
+fn a_preset_says_what_it_lacks() {
     let world = World::new();
     world.outside("ln -s $(which git) bin/git");
     let arguments = ["run", "repo", "--agent", "claude", "--task", "t", "--out", "out"];
@@ -94,6 +111,13 @@ fn a_preset_says_what_it_lacks_and_fails_if_it_never_reaches_the_server() {
         .cli(&arguments)
         .refused_with(&["ANTHROPIC_API_KEY is not set"]);
     world.cli(&arguments[..4]).refused_with(&["--task"]);
+}
+
+#[test]
+fn a_preset_that_never_reaches_the_server_fails() {
+    let world = World::new();
+    world.program("bin/claude", "echo key $ANTHROPIC_API_KEY");
+    let arguments = ["run", "repo", "--agent", "claude", "--task", "t", "--out", "out"];
     let run = world.set("ANTHROPIC_API_KEY", "canary-key").cli(&arguments).exits(1);
     assert_has(&(run.log() + run.reason()), &["key sk-jern-", "never reached the jern MCP server"]);
 }

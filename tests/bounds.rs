@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 #[test]
-fn an_agent_killed_at_the_memory_bound_fails_for_that_reason_and_keeps_its_work() {
+fn an_agent_killed_at_the_memory_bound_fails_with_its_work_saved() {
     World::as_each_user(|world| {
         let grow = |megabytes| {
             format!(
@@ -52,7 +52,7 @@ fn scratch_space_fills_at_its_size() {
 }
 
 #[test]
-fn an_agent_that_fills_the_disk_is_stopped_and_its_work_saved() {
+fn an_agent_that_fills_the_disk_is_stopped_with_its_work_saved() {
     let world = World::new();
     let small_disk =
         ["unshare", "--mount", "sh", "-c", "mount -t tmpfs -o size=64m none scratch && exec \"$@\"", "-"];
@@ -68,13 +68,19 @@ fn an_agent_that_fills_the_disk_is_stopped_and_its_work_saved() {
 }
 
 #[test]
-fn a_named_machine_sets_the_bounds_and_has_a_cost() {
+fn a_named_machine_has_the_memory_bound_of_its_size() {
     let world = World::new();
-    for (name, memory_mb, rate) in
-        [("shared-2x", 1536, 0.10), ("performance-4x", 7680, 0.50), ("performance-8x", 15_360, 1.00)]
-    {
+    for (name, memory_mb) in [("shared-2x", 1536), ("performance-4x", 7680), ("performance-8x", 15_360)] {
         let receipt = world.sh_with(json!({"machine": name}), "true").ok().receipt;
         assert_eq!(receipt["sandbox"]["memory_mb"]["limit"], memory_mb);
+    }
+}
+
+#[test]
+fn only_a_named_machine_has_a_cost() {
+    let world = World::new();
+    for (name, rate) in [("shared-2x", 0.10), ("performance-4x", 0.50), ("performance-8x", 1.00)] {
+        let receipt = world.sh_with(json!({"machine": name}), "true").ok().receipt;
         let expected = receipt["machine"]["wall_ms"].as_f64().unwrap() / 3.6e6 * rate;
         assert!((receipt["machine"]["cost_usd"].as_f64().unwrap() - expected).abs() < 1e-6);
     }

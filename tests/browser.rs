@@ -34,7 +34,7 @@ fn type_in(selector: &str, text: &str) -> Value {
 }
 
 #[test]
-fn a_form_reads_back_and_takes_every_kind_of_input() {
+fn a_form_takes_every_kind_of_input() {
     let form = r#"<form action=done.html><label>Name <input id=name value=old></label><input name=id type=password value=canary>
         <select name=size><option value=s>Small<option value=l>Large</select><input type=date name=day><input type=checkbox name=ok>
         <button>Send</button></form><div contenteditable id=note>before</div><p hidden>unseen</p><p>Some <b>bold</b>  text</p>
@@ -113,7 +113,7 @@ fn each_listed_selector_clicks_exactly_its_element() {
 }
 
 #[test]
-fn dialogs_are_answered_and_a_new_window_becomes_the_page() {
+fn no_dialog_or_new_window_blocks_the_agent() {
     let page = r#"<script>alert('on load')</script><button id=c onclick="document.title = confirm('sure?') + prompt('name?', 'Ann')">c</button>
         <a id=blank href=second.html target=_blank>b</a>"#;
     let second = r#"<button id=w onclick="window.open('third.html')">w</button>"#;
@@ -139,29 +139,40 @@ fn dialogs_are_answered_and_a_new_window_becomes_the_page() {
 }
 
 #[test]
-fn a_click_scrolls_waits_for_what_it_started_and_names_what_covers_it() {
+fn a_far_click_waits_for_what_it_started() {
     let page = r#"<div style="height: 3000px"></div><script>setInterval(() => fetch('/hello'), 20); fetch('/slow?300')</script>
-        <button id=far onclick="fetch('/slow?0.4').then(r => r.text()).then(t => document.title = t)">far</button>
-        <button id=cover onclick="document.body.insertAdjacentHTML('beforeend', '<div id=veil style=position:fixed;inset:0>wait</div>');
-            setTimeout(() => veil.outerHTML = '<p id=later>later</p>', 3000)">cover</button>"#;
+        <button id=far onclick="fetch('/slow?0.4').then(r => r.text()).then(t => document.title = t)">far</button>"#;
+    let (world, spec) = site(&[("page", page)]);
+    world
+        .calls(spec, json!([open("page"), click("#far")]))
+        .ok()
+        .replied(&["still unanswered", "Title: late answer"]);
+}
+
+#[test]
+fn a_covered_element_is_refused_until_its_cover_goes() {
+    let page = r#"<button id=under>under</button>
+        <button id=cover onclick="document.body.insertAdjacentHTML('beforeend', '<div id=veil style=position:fixed;inset:0>wait</div>')">cover</button>"#;
     let (world, spec) = site(&[("page", page)]);
     let wait = |input| json!(["browser_wait", input]);
     let calls = json!([
         open("page"),
-        click("#far"),
         click("#cover"),
-        click("#far"),
+        click("#under"),
+        evaluate("setTimeout(() => veil.outerHTML = '<p id=later>later</p>', 500)"),
         wait(json!({"selector": "#later"})),
         wait(json!({"selector": "#never", "ms": 50})),
-        wait(json!({"ms": 10}))
+        wait(json!({"ms": 10})),
+        click("#under"),
     ]);
     world.calls(spec, calls).ok().replied(&[
-        "still unanswered",
-        "Title: late answer",
+        "Title",
         "wait",
         "ERROR covered by div \"wait\" => #veil",
+        "",
         "later",
         "ERROR within 50 ms",
+        "Title",
         "Title",
     ]);
 }
@@ -211,14 +222,10 @@ fn only_web_pages_on_allowed_hosts_open() {
 }
 
 #[test]
-fn evaluate_gives_json_and_the_console_gives_what_went_wrong() {
-    let page = "<img src=missing.png><script>console.log('said', {a: 1}); console.error('bad \\ud83d'); fetch('http://127.0.0.1:7009/').catch(() => {}); null.x</script>";
-    let (world, spec) = site(&[("page", page)]);
+fn evaluate_gives_json_or_the_error() {
+    let (world, spec) = site(&[("page", "")]);
     let calls = json!([
         open("page"),
-        ["browser_read", {}],
-        ["browser_console", {}],
-        ["browser_console", {}],
         evaluate("({a: [1, 'x'], b: null})"),
         evaluate("new Promise(done => setTimeout(done, 10, 42))"),
         evaluate("[innerWidth, innerHeight]"),
@@ -227,12 +234,8 @@ fn evaluate_gives_json_and_the_console_gives_what_went_wrong() {
         evaluate("nothing"),
         evaluate("undefined"),
     ]);
-    let run = world.calls(spec, calls).ok();
-    let replies = run.replied(&[
+    world.calls(spec, calls).ok().replied(&[
         "Title",
-        "2 errors waiting",
-        "log: said {a: 1}",
-        "Nothing new",
         r#"{"a":[1,"x"],"b":null}"#,
         "42",
         "[1280,800]",
@@ -241,6 +244,16 @@ fn evaluate_gives_json_and_the_console_gives_what_went_wrong() {
         "ERROR ReferenceError",
         "undefined",
     ]);
+}
+
+#[test]
+fn the_console_gives_what_went_wrong() {
+    let page = "<img src=missing.png><script>console.log('said', {a: 1}); console.error('bad \\ud83d'); fetch('http://127.0.0.1:7009/').catch(() => {}); null.x</script>";
+    let (world, spec) = site(&[("page", page)]);
+    let calls =
+        json!([open("page"), ["browser_read", {}], ["browser_console", {}], ["browser_console", {}],]);
+    let run = world.calls(spec, calls).ok();
+    let replies = run.replied(&["Title", "2 errors waiting", "log: said {a: 1}", "Nothing new"]);
     let faults = ["bad \u{fffd}", "TypeError", "ERR_CONNECTION_REFUSED", "missing.png"];
     [&replies[2], &run.file("browser/log.jsonl")].iter().for_each(|text| assert_has(text, &faults));
     assert_has(
@@ -250,7 +263,7 @@ fn evaluate_gives_json_and_the_console_gives_what_went_wrong() {
 }
 
 #[test]
-fn a_vite_and_react_application_follows_typing_and_hot_reloads() {
+fn a_react_application_keeps_what_was_typed_through_a_hot_reload() {
     let world = World::with_toolchains();
     let app = "import React from 'react'; import { createRoot } from 'react-dom/client'; import './style.css';
         function App() { const [text, set] = React.useState('old'); return <><input id='field' value={text} onChange={e => set(e.target.value)} /><p>state [{text}]</p></>; }
@@ -322,7 +335,7 @@ fn each_key_reaches_the_page_as_itself() {
 }
 
 #[test]
-fn everyday_layouts_are_read_and_clicked_as_a_person_would() {
+fn everyday_layouts_work_as_for_a_person() {
     let page = r#"<div id=row onclick="document.title = 'row'" style="text-align: center"><button onclick="event.stopPropagation()">Delete</button></div>
         <label><input id=agree type=checkbox style="position: absolute; left: -9999px">Agree</label>
         <div style="height: 0; overflow: hidden"><a href=/>folded</a></div><a id=float href=/><b style="float: left">floated</b></a>

@@ -4,13 +4,13 @@ use crate::browser::{click, evaluate, open, site};
 use crate::harness::*;
 
 #[test]
-fn a_page_that_never_yields_is_refused_and_the_next_open_works() {
+fn the_browser_recovers_from_a_page_that_never_yields() {
     let (world, spec) = site(&[
         ("spin", "<button id=b onclick='while (true) {}'>b</button>"),
-        ("later", "<script>setTimeout(() => { while (true) {} }, 500)</script>"),
+        ("later", "<script>fetch('/held').then(() => { while (true) {} })</script>"),
         ("fine", ""),
     ]);
-    let until_it_spins = json!(["shell", {"command": "until [ $((++looks)) -gt 50 ]; do pgrep -r R -f type=[r]enderer || looks=0; sleep 0.02; done"}]);
+    let until_it_spins = json!(["shell", {"command": "curl -s http://docs.test/release; until [ $((++looks)) -gt 50 ]; do pgrep -r R -f type=[r]enderer || looks=0; sleep 0.02; done"}]);
     let calls = json!([open("spin"), click("#b"), open("later"), until_it_spins, open("fine")]);
     world.calls(spec, calls).ok().replied(&[
         "Title: spin",
@@ -22,7 +22,7 @@ fn a_page_that_never_yields_is_refused_and_the_next_open_works() {
 }
 
 #[test]
-fn evidence_and_counts_survive_a_killed_renderer_and_a_killed_browser() {
+fn evidence_survives_a_killed_renderer_or_browser() {
     let (world, spec) = site(&[("page", "<script>console.error('x')</script>")]);
     let kill = |pattern| json!(["shell", {"command": format!("pkill -9 {pattern}; while pgrep -r R,S,D {pattern}; do sleep 0.01; done")}]);
     let (read, shot) = (json!(["browser_read", {}]), json!(["browser_screenshot", {}]));
@@ -53,7 +53,7 @@ fn evidence_and_counts_survive_a_killed_renderer_and_a_killed_browser() {
 }
 
 #[test]
-fn text_elements_values_and_floods_are_cut_and_counts_stay_exact() {
+fn a_flood_from_a_page_is_cut_with_exact_counts() {
     let page = "<body><script>document.write('<button>b</button>'.repeat(200), '<p>start', '😀é'.repeat(10000)); for (let n = 0; n < 5000; n++) console.error(n)</script>";
     let (world, spec) = site(&[("page", page)]);
     let run =
@@ -74,7 +74,7 @@ fn text_elements_values_and_floods_are_cut_and_counts_stay_exact() {
 }
 
 #[test]
-fn screenshots_are_bounded_in_number_size_and_height() {
+fn screenshots_are_bounded() {
     let noise = "<body style=margin:0><canvas id=c width=1280 height=9000></canvas><script>const x = c.getContext('2d'), d = x.createImageData(1280, 9000);
         d.data.forEach((_, i) => d.data[i] = i % 4 == 3 ? 255 : Math.random() * 256); x.putImageData(d, 0, 0)</script>";
     let (world, spec) = site(&[("noise", noise), ("plain", "")]);
@@ -132,7 +132,7 @@ fn neither_the_headless_shell_nor_full_chromium_makes_a_request_of_its_own() {
 }
 
 #[test]
-fn a_server_or_a_promise_that_never_answers_is_refused_and_the_page_stays_usable() {
+fn a_page_stays_usable_after_a_server_or_a_promise_that_never_answers() {
     let (world, spec) = site(&[("fine", "<button id=b>b</button>")]);
     let hang = json!(["browser_open", {"url": "http://docs.test/slow?300"}]);
     // Side by side, since each takes the whole time limit.

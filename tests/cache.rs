@@ -22,7 +22,7 @@ fn miss_then_hit(world: &World, spec: &Value, script: &str) -> Run {
 }
 
 #[test]
-fn the_default_python_setup_asks_the_machines_pip_and_goes_miss_then_hit() {
+fn the_default_python_setup_is_cached_until_its_requirements_change() {
     let world = World::new();
     let spec = merged(world.origin(), json!({"environment": {"setup": null}}));
     world.publish_packages();
@@ -57,7 +57,7 @@ fn the_default_node_setup_runs_the_install_scripts_of_dependencies() {
 }
 
 #[test]
-fn odd_files_come_back_as_they_were_and_the_agents_writes_do_not() {
+fn a_hit_restores_exactly_what_setup_made() {
     World::as_each_user(|world| {
         let long = format!("d/{0}/{0}", "n".repeat(130));
         let command = format!(

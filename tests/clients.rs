@@ -20,7 +20,7 @@ fn reaches(world: &World, spec: &Value, script: &str, expected: &str) {
 }
 
 #[test]
-fn curl_urllib_and_node_fetch() {
+fn plain_http_clients_reach_an_allowed_host() {
     let (world, spec) = world();
     for url in ["https://docs.test/hello", "http://docs.test/hello"] {
         reaches(&world, &spec, &format!("curl -s {url}"), "hello");
@@ -40,7 +40,7 @@ fn curl_urllib_and_node_fetch() {
 }
 
 #[test]
-fn git_pip_and_npm() {
+fn package_clients_reach_an_allowed_host() {
     let (world, spec) = world();
     world.commit().outside("git clone -q --bare repo www/r.git; git -C www/r.git update-server-info");
     reaches(&world, &spec, "git clone -q https://docs.test/r.git /tmp/r; cat /tmp/r/a.txt", "one");
@@ -60,7 +60,7 @@ fn git_pip_and_npm() {
 }
 
 #[test]
-fn javas_http_client_and_maven() {
+fn java_clients_reach_an_allowed_host() {
     World::as_each_user(java_reaches);
 }
 
@@ -92,7 +92,7 @@ fn java_reaches(world: &World) {
 }
 
 #[test]
-fn another_name_does_not_exist_and_the_name_services_address_leads_nowhere_else() {
+fn a_client_without_proxy_variables_reaches_no_other_host() {
     let (world, spec) = world();
     let script = format!(
         "{NO_PROXY}; getent ahosts other.test || echo unknown; address=$(getent ahostsv4 docs.test | head -1 | cut -d' ' -f1)
@@ -107,7 +107,7 @@ fn another_name_does_not_exist_and_the_name_services_address_leads_nowhere_else(
 }
 
 #[test]
-fn the_agents_own_server_is_direct_and_not_counted() {
+fn the_agents_own_server_is_no_contact() {
     let script = r#"python3 -m http.server 8000 >/dev/null 2>&1 & until curl -so /dev/null 127.0.0.1:8000; do sleep 0.02; done
         for url in http://127.0.0.1:8000/a.txt http://localhost:8000/a.txt; do
             curl -s $url; python3 -c "import urllib.request as r; print(r.urlopen('$url').read().decode(), end='')"

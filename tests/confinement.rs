@@ -78,7 +78,7 @@ fn the_operators_files_are_hidden_even_inside_a_folder_that_is_shown() {
 }
 
 #[test]
-fn it_inherits_no_variable_or_descriptor_and_sees_only_its_own_processes() {
+fn it_inherits_no_variable_descriptor_or_process() {
     World::as_each_user(|world| {
         let script = "env | cut -d= -f1 | sort | xargs; ls /proc/self/fd | xargs; cat /proc/[0-9]*/comm | sort -u | grep -c -e integration -e jern-runner || true";
         let run = world
@@ -90,21 +90,28 @@ fn it_inherits_no_variable_or_descriptor_and_sees_only_its_own_processes() {
 }
 
 #[test]
-fn it_has_no_privilege_and_cannot_touch_init() {
+fn it_has_no_privilege() {
     World::as_each_user(|world| {
-        let script = "grep -E '^(Cap|NoNew|Seccomp:)' /proc/self/status | cut -f2 | xargs; [ $(id -u) != 0 ] && id -un
-            for signal in KILL STOP TERM SEGV 0; do kill -$signal 1 2>/dev/null && echo signalled; done
-            for file in environ mem fd/5 root/etc/passwd; do cat /proc/1/$file >/dev/null 2>&1 && echo read $file; done
-            prlimit --pid 1 --nofile=0 2>/dev/null && echo limited; cat /proc/self/environ >/dev/null && echo own";
+        let script = "grep -E '^(Cap|NoNew|Seccomp:)' /proc/self/status | cut -f2 | xargs; [ $(id -u) != 0 ] && id -un";
         assert_eq!(
             both_ways(world, json!({}), script),
-            format!("{}1 2\nagent\nown\n", "0000000000000000 ".repeat(5))
+            format!("{}1 2\nagent\n", "0000000000000000 ".repeat(5))
         );
     });
 }
 
 #[test]
-fn seccomp_refuses_with_an_errno_and_lets_ordinary_calls_through() {
+fn it_cannot_touch_init() {
+    World::as_each_user(|world| {
+        let script = "for signal in KILL STOP TERM SEGV 0; do kill -$signal 1 2>/dev/null && echo signalled; done
+            for file in environ mem fd/5 root/etc/passwd; do cat /proc/1/$file >/dev/null 2>&1 && echo read $file; done
+            prlimit --pid 1 --nofile=0 2>/dev/null && echo limited; cat /proc/self/environ >/dev/null && echo own";
+        assert_eq!(both_ways(world, json!({}), script), "own\n");
+    });
+}
+
+#[test]
+fn seccomp_refuses_only_the_listed_calls() {
     World::as_each_user(|world| {
         let outside = world.outside(&format!(
             "gcc -o repo/syscalls {}; repo/syscalls",
@@ -129,7 +136,7 @@ fn seccomp_refuses_with_an_errno_and_lets_ordinary_calls_through() {
 }
 
 #[test]
-fn the_machines_servers_and_sockets_are_out_of_reach() {
+fn the_machines_servers_are_out_of_reach() {
     World::as_each_user(|world| {
         let _port = std::net::TcpListener::bind("127.0.0.1:7002").unwrap();
         let _socket = UnixListener::bind(world.path("canary.sock")).unwrap();
@@ -147,7 +154,7 @@ fn the_machines_servers_and_sockets_are_out_of_reach() {
 }
 
 #[test]
-fn the_browser_has_the_agents_confinement_and_the_agent_cannot_reach_into_it() {
+fn the_browser_is_confined_apart_from_the_agent() {
     World::as_each_user(|world| {
         let script = r#"python3 -m http.server 8000 >/dev/null 2>&1 & until curl -so /dev/null localhost:8000; do sleep 0.02; done
             pgrep -c chrom || true; jern-runner call browser_open '{"url": "http://localhost:8000/"}' > /dev/null
@@ -171,7 +178,7 @@ fn without(world: &World, call: &str) -> String {
 }
 
 #[test]
-fn a_missing_layer_exits_3_with_a_remedy_and_nothing_runs() {
+fn a_missing_layer_exits_3_before_anything_runs() {
     World::as_each_user(|world| {
         for (call, layer) in [
             ("SYS_unshare", "namespace"),
@@ -203,7 +210,7 @@ fn a_missing_layer_exits_3_with_a_remedy_and_nothing_runs() {
 }
 
 #[test]
-fn a_run_without_landlock_needs_the_specs_consent_and_says_so() {
+fn a_run_that_accepts_no_landlock_says_when_it_had_none() {
     let world = World::new();
     let spec = merged(shell_agent("true"), json!({"sandbox": {"accept_no_landlock": true}}));
     let run = world.start_under(&[&without(&world, "SYS_landlock_create_ruleset")], spec.clone()).wait().ok();
@@ -215,12 +222,18 @@ fn a_run_without_landlock_needs_the_specs_consent_and_says_so() {
 }
 
 #[test]
-fn doctor_tries_each_layer_and_knows_a_snap() {
+fn doctor_tries_each_layer() {
     World::as_each_user(|world| {
         let report = world.cli(&["doctor"]).ok().stdout;
         for name in ["namespaces", "seccomp", "landlock", "chromium", "sealing", "git"] {
             assert_has(&report, &[&format!("ok       {name}")]);
         }
+    });
+}
+
+#[test]
+fn a_chromium_that_is_a_snap_is_named_as_unusable() {
+    World::as_each_user(|world| {
         world
             .program("bin/snapped", "exec /snap/bin/chromium \"$@\"")
             .set("JERN_CHROMIUM", &world.at("bin/snapped"));

@@ -12,7 +12,7 @@ fn children_of(world: &World, pid: &str) -> Vec<String> {
 }
 
 #[test]
-fn as_pid_one_it_reaps_orphans_and_ends_in_order_on_a_signal() {
+fn as_pid_one_it_does_the_work_of_an_init() {
     let world = World::new();
     let wrapper =
         ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", AS_PID_ONE, "sh"];

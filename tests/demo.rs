@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use crate::harness::*;
 
 #[test]
-fn the_demo_fixes_the_converter_and_prints_its_receipt() {
+fn the_demo_leaves_the_evidence_of_its_fix() {
     World::as_each_user(|world| {
         let run = world.cli(&["demo", "--out", "out"]).ok();
         let rows = [
@@ -56,7 +56,7 @@ fn the_demo_fixes_the_converter_and_prints_its_receipt() {
 }
 
 #[test]
-fn a_bare_run_takes_the_current_folder_and_keeps_its_evidence_private() {
+fn a_bare_run_on_the_current_folder_leaves_private_evidence() {
     let world = World::new();
     let mut command = world.command(&world.binary());
     let run = world.launch(
@@ -88,15 +88,30 @@ fn a_bare_run_takes_the_current_folder_and_keeps_its_evidence_private() {
 }
 
 #[test]
-fn each_ending_has_its_outcome_and_exit_status_and_keeps_the_work() {
+fn an_agent_that_changes_nothing_is_unchanged() {
     let world = World::new();
     assert_eq!(world.sh("touch a.txt").ok().receipt["outcome"], "unchanged");
+}
+
+#[test]
+fn an_agent_that_fails_keeps_its_work() {
+    let world = World::new();
     let failed = world.sh("echo w > w.txt; exit 7").exits(1);
     assert_eq!((failed.reason(), failed.paths("changed")), ("the agent exited with status 7", vec!["w.txt"]));
+}
+
+#[test]
+fn an_agent_that_cannot_start_is_a_failure() {
+    let world = World::new();
     assert_has(
         world.run(json!({"agent": {"command": ["no-such-program"]}})).exits(1).reason(),
         &["no-such-program", "not found"],
     );
+}
+
+#[test]
+fn a_script_that_misses_an_expect_is_a_failure() {
+    let world = World::new();
 
     world.write("script.jsonl", r#"{"tool": "read_file", "input": {"path": "a.txt"}, "expect": "two"}"#);
     assert_has(

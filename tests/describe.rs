@@ -25,7 +25,7 @@ fn the_published_schemas_are_those_of_the_types() {
 }
 
 #[test]
-fn the_schemas_take_what_the_runner_takes_and_writes_and_refuse_a_slip() {
+fn the_schemas_agree_with_the_runner_on_real_files() {
     let world = World::new();
     world.cli(&["policy", "init", "repo"]).ok();
     let run = world
@@ -57,12 +57,17 @@ fn the_schemas_take_what_the_runner_takes_and_writes_and_refuse_a_slip() {
 }
 
 #[test]
-fn bash_completes_a_flag_and_each_command_has_a_man_page() {
+fn bash_completes_a_flag() {
     let world = World::new();
     world.write("completions", world.cli(&["completions", "bash"]).ok().stdout);
     let complete = r#"set +u; . ./completions; COMP_WORDS=(jern-runner run --time) COMP_CWORD=2
         $(complete -p jern-runner | sed 's/.*-F //') --time run; echo "${COMPREPLY[@]}""#;
     assert_eq!(world.outside(complete), "--time-limit\n");
+}
+
+#[test]
+fn each_command_has_a_man_page() {
+    let world = World::new();
     world.cli(&["man-pages", "man"]).ok();
     assert_has(
         &world.outside("cat man/jern-runner-run.1 man/jern-runner-evidence-verify.1"),

@@ -8,7 +8,7 @@ use crate::harness::*;
 const FORMAT_1: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../fixtures/evidence-v1");
 
 #[test]
-fn evidence_of_format_1_verifies_and_any_change_to_it_is_named() {
+fn evidence_of_format_1_verifies() {
     let world = World::new();
     let key = format!("{FORMAT_1}.pub");
     assert_has(&world.cli(&["evidence", "verify", FORMAT_1]).ok().stdout, &["consistency only"]);
@@ -16,6 +16,12 @@ fn evidence_of_format_1_verifies_and_any_change_to_it_is_named() {
         &world.cli(&["evidence", "verify", FORMAT_1, "--key", &key]).ok().stdout,
         &["signature is this key's"],
     );
+}
+
+#[test]
+fn any_change_to_evidence_is_named() {
+    let world = World::new();
+    let key = format!("{FORMAT_1}.pub");
 
     let lines: u32 = world.outside(&format!("wc -l < {FORMAT_1}/trace.jsonl")).trim().parse().unwrap();
     let last = format!("trace.jsonl, line {lines}:");
@@ -38,12 +44,16 @@ fn evidence_of_format_1_verifies_and_any_change_to_it_is_named() {
     }
 }
 
-#[test]
-fn openssl_accepts_the_envelope_and_another_key_or_receipt_does_not_pass() {
-    let world = World::new();
+/// Makes the key pairs `ours` and `theirs`. Returns the spec that signs with the first.
+fn signing(world: &World) -> Value {
     world.outside("for k in ours theirs; do openssl genpkey -algorithm ed25519 -out $k; openssl pkey -in $k -pubout -out $k.pub; done");
-    let spec = merged(world.github(), json!({"evidence": {"signing_key": {"file": "ours"}}}));
-    let run = world.sh_with(spec.clone(), "touch b").ok();
+    json!({"evidence": {"signing_key": {"file": "ours"}}})
+}
+
+#[test]
+fn openssl_accepts_the_envelope() {
+    let world = World::new();
+    let run = world.sh_with(merged(world.github(), signing(&world)), "touch b").ok();
     let envelope: Value = serde_json::from_str(&run.file("receipt.dsse.json")).unwrap();
     let statement = world.outside(&format!(
         "base64 -d <<< {} > payload; base64 -d <<< {} > signature
@@ -58,6 +68,14 @@ fn openssl_accepts_the_envelope_and_another_key_or_receipt_does_not_pass() {
             run.receipt["published"]["commit"].as_str().unwrap(),
         ],
     );
+}
+
+#[test]
+fn a_signature_passes_only_with_its_key_on_its_receipt() {
+    let world = World::new();
+    let spec = signing(&world);
+    world.sh_with(spec.clone(), "touch b").ok();
+    world.cli(&["evidence", "verify", "out0", "--key", "ours.pub"]).ok();
 
     world.cli(&["evidence", "verify", "out0", "--key", "theirs.pub"]).exits(1);
     world.sh_with(spec, "true").ok();
@@ -86,7 +104,7 @@ fn a_trace_that_a_crash_cut_off_still_gives_a_receipt() {
 }
 
 #[test]
-fn an_attempt_whose_trace_cannot_be_written_stops_and_saves_its_work() {
+fn an_attempt_whose_trace_cannot_be_written_stops_with_its_work_saved() {
     let world = World::new();
     let script = r#"echo w > w.txt; for n in $(seq 100); do jern-runner call shell '{"command": "seq 3000"}' > /dev/null || break; done; sleep 300"#;
     let run = world.start_under(&["prlimit", "--fsize=100000"], shell_agent(script)).wait().exits(1);
@@ -94,7 +112,7 @@ fn an_attempt_whose_trace_cannot_be_written_stops_and_saves_its_work() {
 }
 
 #[test]
-fn the_report_shows_everything_as_text_and_its_thumbnails_open_by_keyboard() {
+fn the_report_of_hostile_text_is_usable_in_a_browser() {
     let hostile = "</pre></title><img src=/planted onerror=alert(1)><script>alert(2)</script>";
     let (world, spec) = site(&[(
         "page",

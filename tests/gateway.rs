@@ -43,7 +43,7 @@ fn every_api_is_metered_streamed_or_not_however_the_bytes_come() {
 }
 
 #[test]
-fn only_the_stand_in_key_the_model_routes_and_the_pinned_model_pass() {
+fn only_a_permitted_call_reaches_the_provider() {
     let world = World::new();
     world.baseline(json!({}));
     let script = r#"(ANTHROPIC_API_KEY=other; ask messages ''); ask files ''; ask responses '' -H 'Upgrade: websocket'; MODEL=big ask messages ''
@@ -56,7 +56,10 @@ fn only_the_stand_in_key_the_model_routes_and_the_pinned_model_pass() {
     assert_has(&run.log(), &["pinned to m", "around the proxy", "[secret:gateway.key]"]);
     assert_eq!((world.model_log().len(), run.fact("/spend_usd")), (2, &Value::Null));
     assert_has(&run.stdout, &["Estimated spend  unknown"]);
+}
 
+#[test]
+fn under_open_a_provider_tool_passes_at_list_prices() {
     let open = asking(
         &World::new(),
         json!({}),
@@ -83,7 +86,10 @@ fn no_call_follows_the_one_that_crosses_the_cap_even_in_parallel() {
         (run.events("hard-token-budget-denied").len(), &run.events("run-finished")[0]["status"]),
         (1, &json!("budget-denied"))
     );
+}
 
+#[test]
+fn calls_far_from_the_cap_run_in_parallel() {
     // Far from the cap, the model answers only once it has both calls at once.
     let far = asking(
         &World::new(),
@@ -121,7 +127,7 @@ fn a_client_that_hangs_up_makes_one_call_incomplete_or_exact() {
 }
 
 #[test]
-fn a_conversations_prefix_is_stored_once_and_each_request_can_be_rebuilt() {
+fn a_conversations_prefix_is_stored_once_without_loss() {
     let world = World::new();
     let script = r#"said='"opening"'; for n in 1 2 3 4 5; do said="$said, \"turn $n\""; ask messages ", \"system\": \"standing\", \"messages\": [$said]"; done"#;
     let run = asking(&world, json!({}), script).ok();
@@ -152,7 +158,7 @@ fn a_conversations_prefix_is_stored_once_and_each_request_can_be_rebuilt() {
 }
 
 #[test]
-fn output_that_was_streamed_and_never_reported_still_counts_towards_the_cap() {
+fn streamed_output_without_usage_counts_towards_the_cap() {
     let world = World::new();
     let spec = merged(world.model(json!(["word ".repeat(2000)])), json!({"limits": {"tokens": 1000}}));
     let run = world
@@ -179,7 +185,7 @@ fn a_connection_to_the_provider_is_used_again_until_the_provider_closes_it() {
 }
 
 #[test]
-fn a_call_that_arrived_and_was_not_answered_is_not_taken_for_free() {
+fn an_unanswered_call_is_free_only_if_it_never_arrived() {
     let world = World::new();
     let cost = |run: Run| {
         (

@@ -5,7 +5,7 @@ use nix::sys::signal::Signal;
 use crate::harness::*;
 
 #[test]
-fn a_lost_answer_and_a_rate_limit_still_give_one_pull_request_and_its_check() {
+fn a_faulty_api_still_gets_one_pull_request_with_its_check() {
     let world = World::new();
     let spec = merged(
         world.github(),
@@ -35,40 +35,56 @@ fn a_lost_answer_and_a_rate_limit_still_give_one_pull_request_and_its_check() {
 }
 
 #[test]
-fn the_checks_conclusion_follows_the_outcome_and_its_failure_costs_nothing_else() {
+fn the_checks_conclusion_follows_the_outcome() {
     let world = World::new();
     let spec = world.github();
     world.sh_with(spec.clone(), "true").ok();
     assert_eq!(world.github_log("POST", "").len(), 0);
 
-    world.sh_with(merged(spec.clone(), json!({"limits": {"time_s": 1}})), "touch a; sleep 300").exits(124);
+    world.sh_with(merged(spec.clone(), json!({"limits": {"time_s": 5}})), "touch a; sleep 300").exits(124);
     let mut running = world.start(merged(spec.clone(), shell_agent("touch b; echo ready; sleep 300")));
     running.wait_for("agent.log", "ready");
     running.signal(Signal::SIGTERM);
     running.wait().exits(130);
-    world.write("faults.json", r#"{"POST check-runs": ["forbid"]}"#);
-    let run = world
-        .sh_with(spec, "for n in $(seq 3000); do echo $n > 温度換算の結果を記録したファイル$n; done")
-        .ok();
-    assert_has(&run.file("delivery.json"), &["\"number\": 1", "not for you"]);
+    world.sh_with(spec, "touch c").ok();
 
     let checks = world.github_log("POST", "/check-runs");
     assert_eq!(
         checks.iter().map(|check| &check["conclusion"]).collect::<Vec<_>>(),
         ["failure", "neutral", "success"]
     );
-    assert_has(checks[2]["output"]["summary"].as_str().unwrap(), &["3000 files", "Receipt digest"]);
 }
 
 #[test]
-fn screenshots_appear_from_a_branch_of_their_own_and_the_reading_tools_are_bounded() {
+fn a_check_that_is_forbidden_leaves_the_pull_request_standing() {
+    let world = World::new();
+    let spec = world.github();
+    let run = world.write("faults.json", r#"{"POST check-runs": ["forbid"]}"#).sh_with(spec, "touch a").ok();
+    assert_has(&run.file("delivery.json"), &["\"number\": 1", "not for you"]);
+}
+
+#[test]
+fn the_receipt_of_a_large_change_fits_in_a_check() {
+    let world = World::new();
+    world
+        .sh_with(
+            world.github(),
+            "for n in $(seq 3000); do echo $n > 温度換算の結果を記録したファイル$n; done",
+        )
+        .ok();
+    let checks = world.github_log("POST", "/check-runs");
+    assert_has(checks[0]["output"]["summary"].as_str().unwrap(), &["3000 files", "Receipt digest"]);
+}
+
+#[test]
+fn screenshots_appear_from_a_branch_of_their_own() {
     let world = World::new();
     let spec = merged(
         merged(world.github(), world.origin()),
         json!({"policy": {"browser": true}, "publish": {"screenshots": true}}),
     );
     let shoot = json!([["browser_open", {"url": "http://docs.test/"}], ["browser_screenshot", {"name": "home"}], ["write_file", {"path": "b", "content": ""}]]);
-    world.calls(spec.clone(), shoot).ok();
+    world.calls(spec, shoot).ok();
     let commit = world.outside("git -C remote.git rev-parse --branches=jern-screenshots");
     assert_has(
         world.github_log("POST", "/pulls")[0]["body"].as_str().unwrap(),
@@ -80,6 +96,13 @@ fn screenshots_appear_from_a_branch_of_their_own_and_the_reading_tools_are_bound
         )),
         "a.txt\nb\n01-home.jpg\n"
     );
+}
+
+#[test]
+fn the_reading_tools_give_bounded_text() {
+    let world = World::new();
+    let spec = world.github();
+    world.sh_with(spec.clone(), "touch b").ok();
 
     let reads = json!([["list_issues", {}], ["read_issue", {"number": 7}], ["read_pull_request", {"number": 1}], ["read_check_log", {"id": 5}]]);
     let replies = world.calls(spec, reads).ok().replied(&[

@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 #[test]
-fn a_faulty_spec_is_refused_by_file_and_key() {
+fn a_faulty_spec_is_refused_with_the_place_of_its_fault() {
     let world = World::new();
     let cases = [
         (r#"{"limits": {"time": 5}}"#, "limits: unknown key \"time\"; did you mean \"time_s\"?"),
@@ -31,6 +31,11 @@ fn a_faulty_spec_is_refused_by_file_and_key() {
         run.refused_with(&["s.json: ", fault]);
         assert!(!world.path("out").exists());
     }
+}
+
+#[test]
+fn input_that_cannot_be_used_is_refused_with_its_cause() {
+    let world = World::new();
     world.cli(&["run", "--spec", "/dev/zero"]).refused_with(&["1 MiB"]);
     world.cli(&["run", "repo"]).refused_with(&["no agent"]);
     world
@@ -49,10 +54,17 @@ fn a_faulty_spec_is_refused_by_file_and_key() {
 }
 
 #[test]
-fn a_spec_saved_on_windows_reads_as_the_clean_one_and_flags_win_over_it() {
+fn a_spec_saved_on_windows_reads_as_the_clean_one() {
     let world = World::new();
-    let text = "\u{feff}{\"//\": \"note\",\r\n\"task\": \"from the file\", \"agent\": {\"command\": [\"false\"]}}\r\n";
+    let text = "\u{feff}{\"//\": \"note\",\r\n\"task\": \"from the file\", \"agent\": {\"command\": [\"printenv\", \"JERN_TASK\"]}}\r\n";
     world.write("s.json", text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    assert_eq!(world.cli(&["run", "repo", "--spec", "s.json", "--out", "out"]).ok().log(), "from the file\n");
+}
+
+#[test]
+fn a_flag_wins_over_the_spec_for_its_own_field_alone() {
+    let world = World::new();
+    world.write("s.json", r#"{"task": "from the file", "agent": {"command": ["false"]}}"#);
     let run =
         world.cli(&["run", "repo", "--spec", "s.json", "--out", "out", "--", "printenv", "JERN_TASK"]).ok();
     assert_eq!(run.log(), "from the file\n");

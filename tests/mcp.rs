@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 #[test]
-fn stdio_lists_only_granted_tools_and_states_the_policy() {
+fn a_session_over_stdio_shows_only_what_policy_grants() {
     let world = World::new();
     world.baseline(
         json!({"shell_allow": ["sleep"], "deny": ["grep"], "edits_within": ["src/"], "max_files_edited": 3}),
@@ -20,7 +20,9 @@ fn stdio_lists_only_granted_tools_and_states_the_policy() {
     );
     // With no variable at all, as some clients start it.
     let log = world.sh("env -i $(which jern-runner) mcp < messages").ok().log();
-    let answers: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let mut answers: Vec<Value> = log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    // Answers may come in any order. That to the bad line has no id.
+    answers.sort_by_key(|answer| answer["id"].as_u64());
 
     assert_eq!((answers.len(), &answers[0]["error"]["code"]), (4, &json!(-32700)));
     assert_eq!(
@@ -38,7 +40,7 @@ fn stdio_lists_only_granted_tools_and_states_the_policy() {
 }
 
 #[test]
-fn http_needs_the_unguessable_path_and_a_local_origin() {
+fn http_answers_only_a_local_request_for_the_unguessable_path() {
     let script = r#"
         post() { curl -s -o /tmp/body -w '%{http_code} ' -H 'Content-Type: application/json' -H 'Accept: application/json, text/event-stream' \
             -d '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"read_file","arguments":{"path":"a.txt"}}}' "$@"; }
@@ -48,13 +50,18 @@ fn http_needs_the_unguessable_path_and_a_local_origin() {
 }
 
 #[test]
-fn call_exits_1_on_a_refusal_and_only_works_inside() {
+fn call_exits_1_on_a_refusal() {
     let world = World::new();
     let run = world.sh(r#"jern-runner call shell '{"command": "exit 4"}'; jern-runner call browser_read || echo "status $?"; pgrep -c chrom || true"#).ok();
     assert_has(
         &run.log(),
         &["[exit status 4]", "refused: mcp__jern__browser_read is not granted", "status 1\n0\n"],
     );
+}
+
+#[test]
+fn call_works_only_inside_a_sandbox() {
+    let world = World::new();
     world.cli(&["call", "list_dir"]).refused_with(&["only inside a sandbox"]);
 }
 
@@ -70,7 +77,7 @@ fn the_applicable_conformance_scenarios_pass() {
 }
 
 #[test]
-fn calls_can_be_cancelled_when_all_turns_are_taken_and_each_is_traced_whole() {
+fn calls_cancelled_when_all_turns_are_taken_are_traced_whole() {
     let script = r#"
         call() { echo '{"jsonrpc":"2.0","id":'$1',"method":"tools/call","params":{"name":"shell","arguments":{"command":"touch /tmp/on'$1'; sleep 300","timeout_s":300}}}'; }
         cancel() { echo '{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":'$1'}}'; }

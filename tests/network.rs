@@ -21,7 +21,7 @@ fn python(world: &World, spec: Value, program: &str) -> Run {
 }
 
 #[test]
-fn allowed_hosts_pass_and_are_counted_and_a_refusal_says_what_would_allow_it() {
+fn the_proxy_passes_only_allowed_hosts() {
     let (world, spec) = allowing(&["docs.test", "*.cdn.test"]);
     let script = "curl -s http://docs.test/hello http://DOCS.test./hello https://docs.test/hello https://a.cdn.test/hello
         curl -s http://other.test/ http://cdn.test/ http://docs.test:81/; curl -s https://other.test/ || echo no tunnel";
@@ -48,14 +48,17 @@ fn allowed_hosts_pass_and_are_counted_and_a_refusal_says_what_would_allow_it() {
 }
 
 #[test]
-fn under_open_an_address_is_refused_in_any_spelling_and_so_is_a_name_for_loopback() {
+fn under_open_an_address_is_refused_in_any_spelling() {
     let world = World::new();
-    world
-        .write("repo/wire.py", std::fs::read(test_program("wire.py")).unwrap())
-        .write("hosts", "127.0.0.1 inner.test\n")
-        .origin();
+    world.write("repo/wire.py", std::fs::read(test_program("wire.py")).unwrap()).origin();
     let program = r#"print(*(status(f"CONNECT {host}:80 HTTP/1.1\r\n\r\n") for host in ["127.0.0.1", "2130706433", "0x7f.1", "[::1]", "localhost"]))"#;
     assert_eq!(python(&world, json!({}), program).ok().log(), "403 403 403 403 403\n");
+}
+
+#[test]
+fn a_name_for_loopback_needs_the_operators_exception() {
+    let world = World::new();
+    world.write("hosts", "127.0.0.1 inner.test\n").origin();
 
     world.write("profile.json", r#"{"environment": {"network_allow": ["*:9000"]}}"#);
     let own_hosts = ["unshare", "--mount", "sh", "-c", "mount --bind hosts /etc/hosts && exec \"$@\"", "-"];
@@ -73,7 +76,7 @@ fn under_open_an_address_is_refused_in_any_spelling_and_so_is_a_name_for_loopbac
 }
 
 #[test]
-fn the_tls_name_and_the_host_header_must_be_the_allowed_host() {
+fn the_name_inside_a_connection_must_be_the_allowed_host() {
     let (world, spec) = allowing(&["docs.test"]);
     let program = r#"
 print(tls("docs.test:443", "docs.test"), tls("docs.test:443", "other.test"), tls("docs.test:443", None))
@@ -93,7 +96,7 @@ print(status("GET http://docs.test/ HTTP/1.1\r\nBig: " + "a" * 100_000 + "\r\n\r
 }
 
 #[test]
-fn a_tunnel_checks_every_request_whether_simple_or_not_and_answers_them_in_order() {
+fn a_tunnel_checks_every_request_in_order() {
     let (world, spec) = allowing(&["docs.test"]);
     let program = r#"
 import re
@@ -127,30 +130,39 @@ print(head(client)[9:12], head(client)[9:12])
 }
 
 #[test]
-fn streams_websockets_half_closes_and_slow_downloads_are_carried_and_a_silent_client_is_not_kept() {
+fn every_kind_of_stream_is_carried() {
     let (world, spec) = allowing(&["docs.test", "raw.test:7000"]);
     let program = r#"
 import subprocess
-silent = socket.create_connection(PROXY)
-kept, _ = ask("HEAD http://docs.test/hello HTTP/1.1\r\n\r\n")
-drip = subprocess.Popen(["curl", "-s", "https://docs.test/drip?120"], stdout=subprocess.PIPE)
 print(subprocess.getoutput("head -c 3000000 /dev/zero | curl -s -X POST -T - http://docs.test/"))
 websocket, answer = ask("GET http://docs.test/socket HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
 websocket.sendall(b"frame"); print(answer[9:12], websocket.recv(5))
 for client in [tunnel("raw.test:7000"), socket.create_connection(("raw.test", 7000))]:
     greeting = client.recv(3)
     client.sendall(b"half"); client.shutdown(socket.SHUT_WR); print(greeting, rest(client))
-print(len(drip.stdout.read()), rest(silent))
-kept.sendall(b"HEAD http://docs.test/hello HTTP/1.1\r\n\r\n"); assert " 200 " in head(kept)
 "#;
     assert_eq!(
         python(&world, spec, program).ok().log(),
-        "got 3000000\n101 b'frame'\nb'hi\\n' b'half'\nb'hi\\n' b'half'\n120 b''\n"
+        "got 3000000\n101 b'frame'\nb'hi\\n' b'half'\nb'hi\\n' b'half'\n"
     );
 }
 
 #[test]
-fn a_thousand_parallel_tunnels_lose_no_byte_and_are_counted_exactly() {
+fn only_a_client_that_has_never_spoken_is_cut_for_being_slow() {
+    let (world, spec) = allowing(&["docs.test"]);
+    let program = r#"
+import subprocess
+silent = socket.create_connection(PROXY)
+kept, _ = ask("HEAD http://docs.test/hello HTTP/1.1\r\n\r\n")
+drip = subprocess.Popen(["curl", "-s", "https://docs.test/drip?120"], stdout=subprocess.PIPE)
+print(len(drip.stdout.read()), rest(silent))
+kept.sendall(b"HEAD http://docs.test/hello HTTP/1.1\r\n\r\n"); assert " 200 " in head(kept)
+"#;
+    assert_eq!(python(&world, spec, program).ok().log(), "120 b''\n");
+}
+
+#[test]
+fn a_thousand_parallel_tunnels_account_for_every_byte() {
     let (world, spec) = allowing(&["raw.test:7000"]);
     let run = python(&world, spec, "print(asyncio.run(many_tunnels(1000)))").ok();
     let network = &run.receipt["network"];
@@ -173,7 +185,7 @@ fn a_flood_of_refused_names_is_counted_exactly_in_bounded_space() {
 }
 
 #[test]
-fn egress_counts_what_leaves_and_not_downloads() {
+fn egress_counts_only_what_leaves() {
     let (world, spec) = allowing(&["docs.test"]);
     let spec = merged(spec, json!({"limits": {"egress_mb": 1}}));
     world
@@ -191,7 +203,7 @@ fn egress_counts_what_leaves_and_not_downloads() {
 }
 
 #[test]
-fn an_upstream_proxy_gets_only_allowed_names_and_the_receipt_says_so() {
+fn an_upstream_proxy_gets_only_allowed_names() {
     let (world, _) = allowing(&["docs.test"]);
     let spec = json!({"network": {"upstream_proxy": "http://user:canary-password@127.0.0.1:9000"}});
     let run = world

@@ -27,7 +27,7 @@ fn show_says_where_each_rule_came_from() {
 }
 
 #[test]
-fn check_answers_for_a_command_a_path_a_tool_and_a_host() {
+fn check_answers_each_kind_of_question() {
     let world = World::new();
     world.baseline(json!({"policy": {"shell_allow": ["make"], "edits_within": ["src"]}, "environment": {"network_allow": ["docs.test"]}}));
     world.outside("mkdir repo/src; ln -s ../a.txt repo/src/link");
@@ -63,7 +63,7 @@ fn init_writes_a_baseline_under_which_the_repositorys_tests_pass() {
 }
 
 #[test]
-fn suggest_gives_a_diff_that_would_allow_what_was_refused_and_applies_nothing() {
+fn suggest_only_prints_a_diff_that_would_allow_what_was_refused() {
     let world = World::new();
     let baseline = "{\n  \"//\": \"kept\",\n  \"policy\": {\n    \"allow\": [\"write_file\"],\n    \"edits_within\": [\"src/\"],\n    \"shell_allow\": [\"curl\"]\n  }\n}\n";
     let spec = world.write("repo/.jern/baseline.json", baseline).origin();
@@ -83,7 +83,7 @@ fn suggest_gives_a_diff_that_would_allow_what_was_refused_and_applies_nothing() 
 }
 
 #[test]
-fn a_misspelt_path_is_pointed_out_and_so_is_what_it_cost() {
+fn a_misspelt_path_is_pointed_out() {
     let world = World::new();
     world.write("repo/parser/a", "").write("repo/tests/data/b", "");
     world.baseline(json!({"edits_within": ["parsr/", "docs/", "tests/*.py"], "protected_paths": ["tests/dta/b", "tests/data/b"]}));

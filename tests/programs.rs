@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 #[test]
-fn python_has_venvs_pools_event_loops_and_every_kind_of_local_socket() {
+fn pythons_standard_library_works() {
     World::as_each_user(|world| {
         let program = r#"
 import asyncio, getpass, multiprocessing, socket
@@ -33,7 +33,7 @@ for family, address in [(socket.AF_INET, (socket.gethostname(), 7004)), (socket.
 }
 
 #[test]
-fn c_git_ptys_renames_and_links_work() {
+fn everyday_shell_work_runs() {
     World::as_each_user(|world| {
         world.write("repo/hello.c", "#include <stdio.h>\nint main(void) { puts(\"built\"); }").commit();
         let script = "make -s hello; ./hello; script -qec 'test -t 1 && echo tty' /dev/null | tr -d '\\r'
@@ -44,7 +44,7 @@ fn c_git_ptys_renames_and_links_work() {
 }
 
 #[test]
-fn node_npm_and_cargo_work_from_wherever_the_operator_has_them() {
+fn toolchains_work_from_wherever_the_operator_has_them() {
     let world = World::with_toolchains();
     world.write("repo/package.json", r#"{"scripts": {"test": "node -e \"require('child_process').execSync('true'); console.log('node ran')\""}}"#);
     let script = "npm test --silent; cd /tmp; cargo new -q app; cd app; cargo run -q --offline";
@@ -52,7 +52,7 @@ fn node_npm_and_cargo_work_from_wherever_the_operator_has_them() {
 }
 
 #[test]
-fn toolchains_in_a_private_home_work_and_the_rest_of_it_stays_hidden() {
+fn only_the_toolchains_of_a_private_home_are_shown() {
     World::as_each_user(|world| {
         let home = world.at("home");
         world

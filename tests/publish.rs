@@ -8,8 +8,15 @@ fn on_branch(world: &World) -> String {
     world.outside("git -C remote.git ls-tree -r --name-only work 2>/dev/null | xargs || true")
 }
 
+/// Commits `repo`, and clones it to `remote.git`. Returns what makes the spec that publishes to a branch there.
+fn bare_remote(world: &World) -> impl Fn(&str) -> Value {
+    world.commit().outside("git clone -q --bare repo remote.git");
+    let remote = format!("file://{}", world.at("remote.git"));
+    move |branch| json!({"publish": {"remote": remote, "branch": branch}})
+}
+
 #[test]
-fn checkpoints_land_while_the_token_changes_and_outlive_a_killed_runner() {
+fn checkpoints_under_a_changing_token_outlive_a_killed_runner() {
     let world = World::new();
     let script = format!(
         "touch .git/index.lock first; until [ -e {} ]; do sleep 0.02; done; touch second; sleep 300",
@@ -54,16 +61,33 @@ fn a_later_attempt_continues_the_branch_under_the_policy_of_its_starting_ref() {
 }
 
 #[test]
-fn the_base_branch_and_a_dirty_folder_are_refused_and_any_git_url_will_do() {
+fn an_unfit_branch_is_refused() {
     let world = World::new();
-    world.commit().outside("git clone -q --bare repo remote.git");
-    let to = |branch| json!({"publish": {"remote": format!("file://{}", world.at("remote.git")), "branch": branch}});
+    let to = bare_remote(&world);
     world.sh_with(to("main"), "true").refused_with(&["never writes"]);
     world.sh_with(to("a..b"), "true").refused_with(&["publish.branch"]);
+}
+
+#[test]
+fn an_unchanged_attempt_pushes_nothing() {
+    let world = World::new();
+    let to = bare_remote(&world);
     assert!(world.sh_with(to("work"), "true").ok().fact("/published").is_null() && on_branch(&world) == "\n");
+}
+
+#[test]
+fn any_git_url_takes_the_change() {
+    let world = World::new();
+    let to = bare_remote(&world);
     let run = world.sh_with(to("work"), "echo two >> a.txt; truncate -s 200M big").ok();
     assert_eq!(world.outside("git -C remote.git rev-parse work").trim(), run.receipt["published"]["commit"]);
     assert_eq!(on_branch(&world), "a.txt\n");
+}
+
+#[test]
+fn a_folder_with_uncommitted_changes_is_refused() {
+    let world = World::new();
+    let to = bare_remote(&world);
     world.write("repo/new", "").sh_with(to("work"), "true").refused_with(&["uncommitted"]);
 }
 
@@ -81,7 +105,7 @@ fn a_branch_that_somebody_else_moved_is_never_forced() {
 }
 
 #[test]
-fn after_a_signal_delivery_has_its_grace_and_a_second_signal_abandons_it() {
+fn delivery_after_a_signal_ends_at_its_grace_or_a_second_signal() {
     for (grace, why) in [(3, "grace_s ran out"), (600, "second signal")] {
         let world = World::new();
         let mut running = world.start(merged(
@@ -101,7 +125,7 @@ fn after_a_signal_delivery_has_its_grace_and_a_second_signal_abandons_it() {
 }
 
 #[test]
-fn a_continued_branch_reads_the_repositorys_cache_entries_and_writes_only_its_own() {
+fn a_continued_branch_writes_only_cache_entries_of_its_own() {
     let world = World::new();
     let spec = merged(world.write("repo/go.sum", "1").github(), crate::setup::setup("touch ~/made"));
     let cache = |more: Value, script| {

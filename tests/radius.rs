@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 #[test]
-fn an_edit_tool_refuses_before_it_writes_and_reaching_a_limit_is_allowed() {
+fn an_edit_tool_refuses_only_what_would_leave_the_radius() {
     let world = World::new();
     world.write("repo/src/db/1.sql", "").outside("ln -s ../a.txt repo/src/link");
     world.baseline(json!({"allow": ["pack:edit"], "edits_within": ["src"], "protected_paths": ["src/db/"], "max_files_edited": 2, "max_lines_changed": 4}));
@@ -36,7 +36,7 @@ fn an_edit_tool_refuses_before_it_writes_and_reaching_a_limit_is_allowed() {
 }
 
 #[test]
-fn what_a_command_writes_outside_is_reported_left_out_and_kept() {
+fn what_a_command_writes_outside_the_radius_is_left_out() {
     let world = World::new();
     world.write("repo/src/move", "a\nb\nc\n").write("repo/src/db/1.sql", "old\n").commit();
     world.baseline(
@@ -94,7 +94,7 @@ fn protected_paths_that_do_not_exist_leave_no_placeholder() {
 }
 
 #[test]
-fn a_large_tree_is_watched_and_no_way_of_writing_escapes() {
+fn no_way_of_writing_escapes_the_watch_on_a_large_tree() {
     World::as_each_user(|world| {
         world.outside("cd repo; for n in $(seq 60); do mkdir -p d/$n; (cd d/$n; seq 20 | xargs touch); done; echo build > .gitignore");
         world.baseline(json!({"allow": ["shell"], "edits_within": ["src"]}));

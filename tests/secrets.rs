@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 #[test]
-fn a_secret_is_hidden_everywhere_and_a_file_that_gains_it_is_left_out() {
+fn a_secret_is_in_nothing_that_the_runner_writes() {
     let world = World::new();
     let script = r#"[ "$TOKEN" = "canary-$((6 * 7))-value" ]; printf %s "${TOKEN:0:5}"; sleep 0.2; echo "${TOKEN:5}"
         echo "key=$TOKEN" > leak; printf '\0%s' "$TOKEN" > binary; echo fine > fine; touch "named-$TOKEN"

@@ -7,7 +7,7 @@ fn declaring(world: &World, services: &[&str]) {
 }
 
 #[test]
-fn postgres_and_redis_run_in_sandboxes_of_their_own_once_they_are_started() {
+fn a_started_service_runs_in_a_sandbox_of_its_own() {
     World::as_each_user(|world| {
         declaring(world, &["postgres:99", "redis", "mysql:8"]);
         let run = world.calls(

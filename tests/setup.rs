@@ -7,7 +7,7 @@ pub(crate) fn setup(command: &str) -> Value {
 }
 
 #[test]
-fn the_recommendation_follows_the_root_and_gives_its_reason() {
+fn the_recommendation_follows_the_files_at_the_root() {
     let cases: [(&[&str], &str); 8] = [
         (&[], "python-node-native"),
         (&["pyproject.toml"], "python"),
@@ -27,7 +27,7 @@ fn the_recommendation_follows_the_root_and_gives_its_reason() {
 }
 
 #[test]
-fn the_revision_moves_with_a_tool_or_the_image_and_a_pin_is_held() {
+fn the_revision_names_exactly_one_set_of_tools() {
     let world = World::new();
     let revision = |more: Value| {
         world.sh_with(merged(json!({"environment": {"name": "go"}}), more), "true").ok().receipt["setup"]
@@ -62,7 +62,7 @@ fn what_setup_lacks_is_an_error_before_it_starts() {
 }
 
 #[test]
-fn setup_reaches_only_its_hosts_and_only_then_and_has_no_secret() {
+fn setup_shares_no_host_or_secret_with_the_agent() {
     World::as_each_user(|world| {
         world
             .baseline(json!({"environment": {"network_allow": ["other.test"]}}))
@@ -90,7 +90,7 @@ fn setup_reaches_only_its_hosts_and_only_then_and_has_no_secret() {
 }
 
 #[test]
-fn a_failed_setup_stops_the_attempt_with_the_end_of_its_output_and_the_refused_host() {
+fn a_failed_setup_stops_the_attempt_with_its_cause() {
     let world = World::new();
     let run = world
         .sh_with(
@@ -100,6 +100,11 @@ fn a_failed_setup_stops_the_attempt_with_the_end_of_its_output_and_the_refused_h
         .exits(1);
     assert_has(run.reason(), &["setup failed", "status 4", "other.test", "last words"]);
     assert_eq!((run.log().as_str(), run.paths("changed")), ("", vec![]));
+}
+
+#[test]
+fn a_slow_setup_is_stopped_at_its_time_limit() {
+    let world = World::new();
     let slow = world
         .sh_with(merged(setup("sleep 300"), json!({"environment": {"setup_timeout_s": 1}})), "true")
         .exits(1);
@@ -107,7 +112,7 @@ fn a_failed_setup_stops_the_attempt_with_the_end_of_its_output_and_the_refused_h
 }
 
 #[test]
-fn what_setup_wrote_is_no_part_of_the_change_and_verification_still_has_it() {
+fn what_setup_wrote_reaches_verification_but_not_the_change() {
     let world = World::new();
     let lines = "1\n2\n3\n4\n5\n6\n7\n8\n";
     world.write("repo/merged", lines).write("repo/clash", lines).write("repo/only-setup", "x\n");
@@ -123,7 +128,7 @@ fn what_setup_wrote_is_no_part_of_the_change_and_verification_still_has_it() {
 }
 
 #[test]
-fn setups_share_of_an_edited_file_stays_out_of_the_patch_and_in_verification() {
+fn setups_share_of_an_edited_file_reaches_verification_but_not_the_patch() {
     let world = World::new();
     world
         .write("repo/.gitattributes", "*.txt text eol=crlf\n")

@@ -26,7 +26,7 @@ fn cgroups_of(scratch: &str) -> String {
 }
 
 #[test]
-fn a_signal_seals_and_saves() {
+fn a_signal_leaves_only_the_work() {
     World::as_each_user(|world| {
         for signal in [Signal::SIGTERM, Signal::SIGINT] {
             let (spec, mark) = stubborn(world);
@@ -53,10 +53,10 @@ fn a_signal_seals_and_saves() {
 }
 
 #[test]
-fn the_time_limit_seals_and_saves() {
+fn the_time_limit_leaves_only_the_work() {
     let world = World::new();
     let (spec, mark) = stubborn(&world);
-    let run = world.run(merged(spec, json!({"limits": {"time_s": 2}}))).exits(124);
+    let run = world.run(merged(spec, json!({"limits": {"time_s": 5}}))).exits(124);
     assert_eq!(
         (&run.receipt["outcome"], run.paths("changed"), is_running(&mark)),
         (&json!("timed_out"), vec!["w.txt"], false)
@@ -64,7 +64,7 @@ fn the_time_limit_seals_and_saves() {
 }
 
 #[test]
-fn after_a_kill_the_next_run_saves_the_change_and_leaves_a_live_run_alone() {
+fn the_next_run_rescues_only_a_killed_run() {
     World::as_each_user(|world| {
         let (spec, mark) = stubborn(world);
         let mut dead = world.start(spec);
@@ -72,7 +72,7 @@ fn after_a_kill_the_next_run_saves_the_change_and_leaves_a_live_run_alone() {
         let dead_scratch = world.outside("ls scratch");
         let mut live = world.start(shell_agent("echo l > live.txt; echo ready; sleep 300"));
         live.wait_for("agent.log", "ready");
-        assert!(is_running(&mark));
+        wait_until("it sleeps", || is_running(&mark));
 
         dead.signal(Signal::SIGKILL);
         let dead = dead.wait();

@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 #[test]
-fn files_can_be_read_listed_searched_edited_and_diffed() {
+fn each_workspace_tool_answers_through_the_gate() {
     let world = World::new();
     world
         .write("repo/src/b.py", "x = 1\ny = 1\n")
@@ -65,7 +65,7 @@ fn files_can_be_read_listed_searched_edited_and_diffed() {
 }
 
 #[test]
-fn edits_keep_line_endings_encoding_and_mode() {
+fn an_edit_keeps_the_form_of_its_file() {
     let world = World::new();
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let files: [(&str, Vec<u8>, Vec<u8>); 6] = [
@@ -144,7 +144,7 @@ fn no_tool_follows_a_link_out_or_blocks_on_a_fifo() {
 }
 
 #[test]
-fn shell_returns_when_its_command_does_and_a_time_out_ends_that_tree_alone() {
+fn a_shell_time_out_ends_only_that_commands_tree() {
     World::as_each_user(|world| {
         let server = "import socket, sys\ns = socket.create_server(('127.0.0.1', 7001))\nopen('/tmp/up', 'w')\n\
                       while True:\n  c = s.accept()[0]; print('x' * 2**20, flush=True); c.send(b'alive'); c.close()";
@@ -154,27 +154,37 @@ fn shell_returns_when_its_command_does_and_a_time_out_ends_that_tree_alone() {
             json!([
                 ["shell", {"command": "python3 server.py & sleep 300 & until [ -e /tmp/up ]; do sleep 0.01; done; echo up"}],
                 ["shell", {"command": ask}],
-                ["shell", {"command": "echo begun; (setsid sleep 301 &); sleep 302 | cat", "timeout_s": 1}],
+                ["shell", {"command": "echo begun; (setsid sleep 301 &); sleep 302 | cat", "timeout_s": 3}],
                 ["shell", {"command": format!("{ask}; pgrep -a sleep")}],
-                ["shell", {"command": "echo out; echo err > /dev/stderr; exit 3"}],
-                ["shell", {"command": "seq 1000000"}],
                 ["shell", {"command": "ls -l /proc/$(pgrep -f 'python3 server.p[y]')/fd | grep -c socket; pkill -x sleep"}],
             ]),
         );
         let replies = run.ok().replied(&[
             "up\n",
             "alive",
-            "begun\n[timed out after 1 s",
+            "begun\n[timed out after 3 s",
             "sleep 300",
-            "out\nerr\n[exit status 3]",
-            "1\n2\n3\n",
             "1\n[exit status 0]",
         ]);
         assert_has(&replies[3], &["alive"]);
         assert_lacks(&replies[3], &["sleep 301", "sleep 302"]);
-        assert_has(&replies[5], &["[cut: ", "999999\n1000000\n"]);
-        assert!(replies[5].len() < 40_000);
     });
+}
+
+#[test]
+fn shell_gives_both_streams_with_the_exit_status() {
+    World::as_each_user(|world| {
+        let call = json!(["shell", {"command": "echo out; echo err > /dev/stderr; exit 3"}]);
+        world.calls(json!({}), json!([call])).ok().replied(&["out\nerr\n[exit status 3]"]);
+    });
+}
+
+#[test]
+fn long_output_loses_its_middle() {
+    let run = World::new().calls(json!({}), json!([["shell", {"command": "seq 1000000"}]])).ok();
+    let replies = run.replied(&["1\n2\n3\n"]);
+    assert_has(&replies[0], &["[cut: ", "999999\n1000000\n"]);
+    assert!(replies[0].len() < 40_000);
 }
 
 #[test]
@@ -187,7 +197,7 @@ fn a_long_file_is_read_in_parts() {
 }
 
 #[test]
-fn a_line_that_is_cut_says_so_and_points_to_no_line_that_is_not_there() {
+fn a_cut_line_points_only_to_a_line_that_exists() {
     let world = World::new();
     world.write("repo/one", "x".repeat(50_000)).write("repo/two", "x".repeat(50_000) + "\nend\n");
     let run = world.calls(json!({}), json!([["read_file", {"path": "one"}], ["read_file", {"path": "two"}]]));

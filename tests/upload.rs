@@ -23,7 +23,7 @@ fn browse(world: &World, spec: Value) -> Run {
 }
 
 #[test]
-fn uploads_outlast_failures_stalls_and_drops_and_lost_pictures_cost_nothing_else() {
+fn an_upload_outlasts_a_faulty_control_plane() {
     let world = World::new();
     let run = browse(
         &world,
@@ -49,7 +49,7 @@ fn uploads_outlast_failures_stalls_and_drops_and_lost_pictures_cost_nothing_else
 }
 
 #[test]
-fn evidence_that_keeps_being_refused_stays_and_can_be_sent_later() {
+fn evidence_that_keeps_being_refused_can_be_sent_later() {
     let world = World::new();
     let run = world.sh_with(plane(&world, json!({"receipt": [500, 500, 500, 500, 500]})), "true").exits(1);
     assert_has(&run.stderr, &["not delivered", "evidence upload"]);
@@ -63,6 +63,11 @@ fn evidence_that_keeps_being_refused_stays_and_can_be_sent_later() {
 
     world.outside("chmod 644 out0/delivery.json");
     world.cli(&["evidence", "upload", "out0"]).refused_with(&["--spec"]);
+}
+
+#[test]
+fn a_destination_that_would_expose_the_evidence_is_refused() {
+    let world = World::new();
     world.sh_with(json!({"evidence": {"url": "http://docs.test"}}), "true").refused_with(&["must be https"]);
     world.sh_with(json!({"evidence": {"url": "file:///x"}}), "true").refused_with(&["needs recipients"]);
 }
@@ -102,7 +107,7 @@ fn round_trip(world: &World, url: &str, while_stored: impl Fn(&str)) {
 }
 
 #[test]
-fn a_folder_store_is_encrypted_for_the_stock_age_and_checked_as_it_is_unpacked() {
+fn a_folder_serves_as_an_untrusted_store() {
     let world = World::new();
     let url = format!("file://{}", world.at("store"));
     round_trip(&world, &url, |id| {
@@ -137,7 +142,7 @@ fn many_writers_lose_no_audit_record() {
 }
 
 #[test]
-fn a_killed_run_can_be_uploaded_as_abandoned_and_a_live_one_cannot() {
+fn a_run_can_be_uploaded_as_abandoned_only_once_it_is_dead() {
     let world = World::new();
     let mut running =
         world.start(merged(plane(&world, json!({})), shell_agent("touch w; echo ready; sleep 300")));

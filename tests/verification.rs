@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 #[test]
-fn the_test_command_sees_only_what_will_be_published_and_its_writes_are_discarded() {
+fn the_test_command_runs_on_a_copy_of_only_what_will_be_published() {
     let world = World::new();
     let test = "test -e src/fixed && test ! -e outside && test ! -e ignored && test ! -e ~/note && test -z \"${JERN_MCP_URL-}\" && test $TOKEN && touch src/by-test";
     world
@@ -12,20 +12,26 @@ fn the_test_command_sees_only_what_will_be_published_and_its_writes_are_discarde
     let spec = json!({"secrets": {"TOKEN": {"env": "SOURCE"}}});
     let passed = world
         .set("SOURCE", "long-enough")
-        .sh_with(spec.clone(), "mkdir src; touch src/fixed outside ignored ~/note")
+        .sh_with(spec, "mkdir src; touch src/fixed outside ignored ~/note")
         .ok();
     assert_eq!(
         (&passed.receipt["verification"]["status"], passed.paths("changed")),
         (&json!("passed"), vec!["src/fixed"])
     );
+}
 
-    let failed = world.sh_with(spec, "mkdir src; touch src/other").exits(1);
+#[test]
+fn a_failed_test_command_fails_the_attempt_with_its_work_saved() {
+    let world = World::new();
+    world.baseline(json!({"policy": {"edits_within": ["src"]}, "test_command": "test -e src/fixed"}));
+
+    let failed = world.sh("mkdir src; touch src/other").exits(1);
     assert_has(failed.reason(), &["verification failed: test_command: it exited with status 1"]);
     assert_eq!(failed.paths("changed"), ["src/other"]);
 }
 
 #[test]
-fn criteria_need_no_grant_and_are_counted_apart_from_the_agents_browsing() {
+fn criteria_run_apart_from_the_agents_browsing() {
     let world = World::new();
     world.baseline(json!({}));
     let criterion = |name, serve, expect| json!({"name": name, "serve": serve, "steps": [{"tool": "browser_open", "input": {"url": "http://127.0.0.1:8000/"}, "expect": expect}]});
@@ -49,9 +55,14 @@ fn criteria_need_no_grant_and_are_counted_apart_from_the_agents_browsing() {
 }
 
 #[test]
-fn a_check_gets_the_declared_services_and_a_time_limit() {
+fn a_check_gets_the_declared_services() {
     let world = World::new();
     world.baseline(json!({"environment": {"services": ["redis"]}, "test_command": "redis-cli -u $REDIS_URL ping | grep PONG"})).sh("true").ok();
+}
+
+#[test]
+fn a_check_fails_at_its_time_limit() {
+    let world = World::new();
     let run = world
         .baseline(json!({"test_command": "sleep 300"}))
         .sh_with(json!({"limits": {"verification_s": 1}}), "true")

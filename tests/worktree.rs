@@ -3,7 +3,7 @@
 use crate::harness::*;
 
 #[test]
-fn a_folder_is_taken_as_it_is_less_what_git_ignores_and_is_never_changed() {
+fn the_agent_gets_a_copy_of_the_folder_less_what_git_ignores() {
     World::as_each_user(|world| {
         world.write("repo/.gitignore", ".env\n*.log\n").write("repo/kept.log", "tracked\n").commit();
         world.outside("cd repo; git add -f kept.log; git commit -qm second; git tag v1; git config secret.key canary; mkdir empty");
@@ -50,7 +50,7 @@ fn a_url_or_a_ref_is_taken_at_that_commit_under_that_commits_policy() {
 }
 
 #[test]
-fn a_submodule_and_linked_hooks_do_not_get_in_the_way() {
+fn a_submodule_beside_linked_hooks_is_no_obstacle() {
     let world = World::new();
     world.outside("git init -q inner; cd inner; echo s > s.txt; git add .; git commit -qm s");
     world.commit().outside("cd repo; git submodule -q add ../inner sub; git commit -qm sub; rm -r .git/hooks; ln -s /nowhere .git/hooks");
@@ -78,7 +78,7 @@ fn nothing_that_the_agent_configures_runs_outside_or_hides_a_change() {
 }
 
 #[test]
-fn every_kind_of_change_applies_and_what_cannot_is_named() {
+fn every_kind_of_change_either_applies_or_is_named() {
     World::as_each_user(|world| {
         world
             .write("repo/moved", "a\nb\nc\nd\n")

@@ -35,7 +35,7 @@ fn only_the_default_packs_need_no_grant() {
 }
 
 #[test]
-fn deny_wins_over_names_prefixes_packs_and_defaults() {
+fn deny_wins_over_every_kind_of_grant() {
     let policy = baseline(
         r#"{"allow": ["pack:edit", "mcp__jern__browser_*"], "shell_allow": ["ls"], "memory": "deny",
             "deny": ["write_file", "mcp__jern__browser_eval*", "pack:git", "shell"]}"#,
@@ -70,7 +70,7 @@ fn a_tool_that_is_granted_with_another_is_refused_if_either_is_denied() {
 }
 
 #[test]
-fn shell_allow_matches_whole_words_and_never_an_operator() {
+fn shell_allow_matches_whole_words() {
     let policy = baseline(r#"{"shell_allow": ["python3", "git status"]}"#);
     assert!(policy.tool("shell").is_ok());
     for command in ["python3", "python3 -c 'print($HOME)'", "git status -s"] {
@@ -79,6 +79,12 @@ fn shell_allow_matches_whole_words_and_never_an_operator() {
     for command in ["python3.11", " python3", "git", "git stash", "python3\t-V"] {
         assert!(policy.command(command).is_err(), "{command}");
     }
+}
+
+#[test]
+fn an_operator_needs_the_whole_shell_tool() {
+    let policy = baseline(r#"{"shell_allow": ["python3"]}"#);
+    assert!(policy.command("python3 'ab'").is_ok());
     for operator in [";", "&", "|", "`", "$(", ">", "<", "\n"] {
         assert!(policy.command(&format!("python3 'a{operator}b'")).is_err(), "{operator}");
     }
@@ -117,7 +123,7 @@ fn policy_files_are_protected_even_under_open() {
 }
 
 #[test]
-fn a_limit_may_be_reached_and_its_denial_names_limit_source_and_total() {
+fn only_a_change_over_a_limit_is_denied() {
     let policy = baseline(r#"{"max_files_edited": 2, "max_lines_changed": 10}"#);
     assert!(policy.totals(Totals { files: 2, lines: 10 }).is_ok());
     let denial = policy.totals(Totals { files: 2, lines: 11 }).unwrap_err();
@@ -126,7 +132,7 @@ fn a_limit_may_be_reached_and_its_denial_names_limit_source_and_total() {
 }
 
 #[test]
-fn hosts_match_by_normalised_name_and_port() {
+fn a_host_matches_by_its_normalised_name_on_its_port() {
     let policy = baseline(
         r#"{"environment": {"network_allow": ["Docs.Test.", "*.cdn.test", "db.test:5432", "bücher.test"]}}"#,
     );
@@ -163,14 +169,20 @@ fn an_address_in_any_spelling_is_no_host() {
 }
 
 #[test]
-fn open_allows_all_but_the_browser_and_the_switch_moves_the_digest() {
+fn open_allows_all_but_the_browser() {
     let open = Sources::default().pin().unwrap();
     assert!(
         open.command("a | b").is_ok() && open.tool("write_file").is_ok() && open.tool("fetch_page").is_ok()
     );
     assert!(reaches(&open, "any.test", 443) && !reaches(&open, "any.test", 22));
+    assert!(BROWSER_TOOLS.iter().all(|tool| open.tool(tool).is_err()));
+}
+
+#[test]
+fn the_browser_switch_makes_another_policy() {
+    let open = Sources::default().pin().unwrap();
     let switched = Sources { browser: true, ..Sources::default() }.pin().unwrap();
-    assert!(BROWSER_TOOLS.iter().all(|tool| open.tool(tool).is_err() && switched.tool(tool).is_ok()));
+    assert!(BROWSER_TOOLS.iter().all(|tool| switched.tool(tool).is_ok()));
     assert_ne!(open.pinned().digest, switched.pinned().digest);
 }
 
@@ -182,7 +194,7 @@ fn the_browser_switch_is_refused_beside_a_baseline() {
 }
 
 #[test]
-fn every_source_restricts_and_only_the_pinned_one_grants() {
+fn a_source_that_is_not_pinned_can_only_restrict() {
     let policy = Sources {
         operator: document(Kind::Baseline, "op", r#"{"allow": ["pack:edit"], "edits_within": ["src", "web"], "max_files_edited": 9}"#),
         baseline: document(
@@ -210,7 +222,7 @@ fn every_source_restricts_and_only_the_pinned_one_grants() {
 }
 
 #[test]
-fn jern_json_grants_tools_by_digest_and_hosts_by_file_hash() {
+fn jern_json_grants_only_what_the_trusted_hash_covers() {
     let text = r#"{"policy": {"shell_allow": ["make"]}, "environment": {"network_allow": ["docs.test"]}}"#;
     let file = document(Kind::JernJson, "jern.json", text).unwrap();
     let trusting =

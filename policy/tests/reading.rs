@@ -31,7 +31,7 @@ fn the_digest_ignores_what_is_absent_empty_or_outside_the_policy() {
 }
 
 #[test]
-fn marks_line_endings_and_utf16_read_as_the_clean_file() {
+fn a_file_saved_on_windows_reads_as_the_clean_one() {
     let text = "\u{feff}{\r\n  \"edits_within\": [\"src/\", \"tests/\"]\r\n}\r\n";
     assert_eq!(digest(text), NARROW);
     assert_eq!(digest(text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), NARROW);
@@ -94,15 +94,19 @@ fn text_in_another_encoding_is_refused_by_line() {
 }
 
 #[test]
-fn size_and_depth_are_bounded() {
+fn size_is_bounded() {
     let padded = |size: usize| format!("{{}}{}", " ".repeat(size - 2));
     assert!(parse(padded(1024 * 1024)).is_ok());
     assert!(parse(padded(1024 * 1024 + 1)).unwrap_err().contains("1 MiB"));
+}
+
+#[test]
+fn depth_is_bounded() {
     assert!(parse("[".repeat(100_000)).unwrap_err().contains("recursion limit"));
 }
 
 #[test]
-fn old_baselines_and_tools_that_are_not_served_load_without_a_warning() {
+fn an_old_baseline_loads_without_a_warning() {
     let old =
         r#"{"policy": {"allow": ["edit_symbol", "mcp__jern__package_info"]}, "services": ["postgres:16"]}"#;
     let policy = Sources { baseline: parse(old).ok(), ..Sources::default() }.pin().unwrap();

@@ -293,7 +293,7 @@ mod tests {
     }
 
     #[test]
-    fn the_own_cgroup_is_found_on_hybrid_unified_and_container_mounts() {
+    fn the_own_cgroup_is_found_in_each_layout_of_mounts() {
         let hybrid = "1 0 0:1 / /cg/unified rw - cgroup2 cgroup2 rw\n2 0 0:2 /pod /cg/memory rw - cgroup cgroup rw,memory";
         let found = locate("memory", "4:memory:/pod/a\n0::/b", hybrid).unwrap();
         assert_eq!(found, Group { path: "/cg/memory/a".into(), version: Version::One });

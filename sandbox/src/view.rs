@@ -98,7 +98,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_hidden_folder_is_masked_only_where_it_would_show_and_may_be_pierced() {
+    fn a_hidden_folder_is_masked_only_where_it_would_show() {
         let root = tempfile::tempdir().unwrap();
         let at = |path: &str| root.path().canonicalize().unwrap().join(path);
         for folder in ["opt/home/tools/bin", "opt-secret"] {

@@ -13,6 +13,8 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
+RELEASED = threading.Event()
+
 
 def pump(source, sink):
     while data := source.recv(65536):
@@ -55,6 +57,12 @@ class Web(SimpleHTTPRequestHandler):
         elif url.path == "/slow":
             time.sleep(float(url.query))
             self.answer(b"late answer")
+        elif url.path == "/held":
+            RELEASED.wait()
+            self.answer(b"released")
+        elif url.path == "/release":
+            RELEASED.set()
+            self.answer(b"")
         elif url.path == "/chunks":
             for piece in ["HTTP/1.1 103 Early\r\n\r\nHTTP/1.1 200 OK\r\nTransfer-Enc", "oding: chunked\r\n\r\n1", "1170;a=b\r\n"]:
                 self.wfile.write(piece.encode())

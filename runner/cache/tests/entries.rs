@@ -101,7 +101,7 @@ fn tampered(entry: &[u8], change: impl FnOnce(&mut Vec<Value>, &mut Vec<(String,
 }
 
 #[test]
-fn a_tampered_entry_is_refused_and_leaves_nothing() {
+fn a_tampered_entry_restores_nothing() {
     let source = Place::new();
     let entry = source
         .entry(|| drop(source.sh("mkdir w/d; echo a > w/d/a; echo b > w/d/b; chmod 644 w/d/*")))
@@ -144,7 +144,7 @@ fn a_tampered_entry_is_refused_and_leaves_nothing() {
 }
 
 #[test]
-fn many_files_small_and_large_are_restored_and_one_bad_one_undoes_them_all() {
+fn a_large_entry_is_restored_whole_or_not_at_all() {
     let (source, fresh) = (Place::new(), Place::new());
     let setup = "for n in $(seq 12); do mkdir w/$n; seq 50 | split -l 1 - w/$n/; seq ${n}0000 | xargs printf %020d > w/$n/large; done
         chmod 644 w/[0-9]*/*; ln w/1/aa h/twin";
