@@ -18,6 +18,7 @@ mod github;
 mod harness;
 mod input;
 mod lfs;
+mod manual;
 mod mcp;
 mod network;
 mod policy;
