@@ -72,7 +72,7 @@ fn nothing_that_the_agent_configures_runs_outside_or_hides_a_change() {
     );
     let run = world.sh(&script).ok();
     assert_eq!(run.paths("changed"), [".gitattributes", ".gitignore", "a.txt"]);
-    assert_eq!(run.paths("left_out"), ["hidden/.gitignore", "hidden/h"]);
+    assert_eq!(run.paths("left_out"), ["build/b", "hidden/.gitignore", "hidden/h"]);
     assert_has(&run.file("changes.patch"), &["-one\n+ONE\n"]);
     assert!(!world.path("canary").exists());
 }

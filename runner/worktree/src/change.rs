@@ -8,12 +8,14 @@ use std::sync::{MutexGuard, PoisonError};
 use bstr::ByteSlice;
 use jern_policy::{Policy, RepoPath, Totals};
 
+use crate::draft::Draft;
 use crate::error::Step;
+use crate::git::Git;
 use crate::layout::some_of;
 use crate::listing::{Listed, is_named};
 use crate::newly_ignored::{self, NewRules};
+use crate::publish::Commits;
 use crate::scan::Scan;
-use crate::staging::Draft;
 use crate::watch::Lookout;
 use crate::{Edit, Error, WorkTree};
 
@@ -31,6 +33,9 @@ pub struct FileChange {
     /// The file's git mode and object afterwards. A deleted file's mode is all zeros.
     mode: String,
     pub(crate) object: String,
+    /// The same from before. A new file's mode is all zeros.
+    old_mode: String,
+    pub(crate) old_object: String,
 }
 
 /// A path whose change may not be published.
@@ -69,8 +74,7 @@ pub(crate) struct Memory {
     pub(crate) latest: Option<(Scan, Change)>,
     /// The last checkpoint that was within the limits.
     pub(crate) standing: Option<Change>,
-    /// The attempt's newest commit, and its tree.
-    pub(crate) committed: Option<(String, String)>,
+    pub(crate) commits: Commits,
 }
 
 impl Change {
@@ -101,6 +105,23 @@ impl FileChange {
         Listed { mode: self.mode.clone(), object: self.object.clone(), path: self.path.clone() }
     }
 
+    pub(crate) fn is_new(&self) -> bool {
+        self.old_mode == "000000"
+    }
+
+    /// The entries that take this change back in a tree.
+    pub(crate) fn undoing(&self) -> [Listed; 2] {
+        let path = self.renamed_from.as_ref().unwrap_or(&self.path).clone();
+        [
+            self.removal_of(&self.path),
+            Listed { mode: self.old_mode.clone(), object: self.old_object.clone(), path },
+        ]
+    }
+
+    fn removal_of(&self, path: &RepoPath) -> Listed {
+        Listed { mode: "0".to_owned(), object: "0".repeat(self.object.len()), path: path.clone() }
+    }
+
     pub(crate) fn sides(&self) -> impl Iterator<Item = &RepoPath> {
         std::iter::once(&self.path).chain(&self.renamed_from)
     }
@@ -114,7 +135,7 @@ impl WorkTree {
         match &memory.latest {
             Some((earlier, change)) if *earlier == scan => Ok(change.clone()),
             _ => {
-                let change = self.measure(&scan, None, policy)?;
+                let change = self.measure(&scan, None, &memory, policy)?;
                 memory.latest = Some((scan, change.clone()));
                 Ok(change)
             }
@@ -134,7 +155,7 @@ impl WorkTree {
         };
         let is_ignored =
             !self.start.files.contains_key(&edit.path) && scan.new_rules.cover(&self.start, &edit.path);
-        self.measure(&scan, Some(edit).filter(|_| !is_ignored), policy)
+        self.measure(&scan, Some(edit).filter(|_| !is_ignored), &memory, policy)
     }
 
     /// The change, from nothing that is remembered: a write through a memory map is not heard, and may
@@ -143,7 +164,7 @@ impl WorkTree {
         let mut memory = self.memory();
         memory.lookout.forget();
         let scan = crate::scan::scan(&self.root, &self.start);
-        let change = self.measure(&scan, None, policy)?;
+        let change = self.measure(&scan, None, &memory, policy)?;
         memory.latest = Some((scan, change.clone()));
         Ok(change)
     }
@@ -175,11 +196,17 @@ impl WorkTree {
         self.memory.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn measure(&self, scan: &Scan, pending: Option<&Edit>, policy: &Policy) -> Result<Change, Error> {
+    fn measure(
+        &self,
+        scan: &Scan,
+        pending: Option<&Edit>,
+        memory: &Memory,
+        policy: &Policy,
+    ) -> Result<Change, Error> {
         let mut left_out = scan.skipped.clone();
         let mut change = self.no_change();
         if pending.is_some() || !scan.touched.is_empty() || !scan.removed.is_empty() {
-            change.whole_tree = self.stage(scan, pending, &mut left_out)?;
+            change.whole_tree = self.stage(scan, pending, memory.latest.as_ref(), &mut left_out)?;
             change.kept_tree = change.whole_tree.clone();
             change.files = self.compare(&self.start.tree, &change.whole_tree)?;
         }
@@ -210,17 +237,28 @@ impl WorkTree {
 
     fn tree_with(&self, files: &[FileChange]) -> Result<String, Error> {
         let mut draft = Draft::new(self)?;
-        files.iter().filter_map(|file| file.renamed_from.as_ref()).for_each(|path| draft.remove(path));
-        files.iter().for_each(|file| draft.set(&file.path, &file.mode, &file.object));
+        for path in files.iter().rev().filter_map(|file| file.renamed_from.as_ref()) {
+            draft.remove(path);
+        }
+        for file in files {
+            draft.set(file.entry());
+        }
         draft.finish()
     }
 
+    pub(crate) fn compare(&self, before: &str, after: &str) -> Result<Vec<FileChange>, Error> {
+        self.git.compare(before, after)
+    }
+}
+
+impl Git {
+    /// The files that differ between two trees, in the order of their patch.
     pub(crate) fn compare(&self, before: &str, after: &str) -> Result<Vec<FileChange>, Error> {
         if before == after {
             return Ok(Vec::new());
         }
         let output =
-            self.git.call(&["diff-tree", "-r", "-z", "-M", "--raw", "--numstat", before, after]).bytes()?;
+            self.call(&["diff-tree", "-r", "-z", "-M", "--raw", "--numstat", before, after]).bytes()?;
         parse_diff(&output).ok_or_else(|| Error::Git {
             command: "diff-tree".to_owned(),
             message: "its output is not understood".to_owned(),
@@ -276,7 +314,9 @@ fn parse_diff(output: &[u8]) -> Option<Vec<FileChange>> {
     let mut records = output.split(|byte| *byte == 0).peekable();
     let mut files = Vec::new();
     while let Some(raw) = records.next_if(|record| record.starts_with(b":")) {
-        let [_, mode, _, object, status] = raw.to_str().ok()?.split(' ').collect::<Vec<_>>()[..] else {
+        let [old_mode, mode, old_object, object, status] =
+            raw[1..].to_str().ok()?.split(' ').collect::<Vec<_>>()[..]
+        else {
             return None;
         };
         let mut path = || RepoPath::new(records.next()?).ok();
@@ -288,6 +328,8 @@ fn parse_diff(output: &[u8]) -> Option<Vec<FileChange>> {
             removed: 0,
             mode: mode.to_owned(),
             object: object.to_owned(),
+            old_mode: old_mode.to_owned(),
+            old_object: old_object.to_owned(),
         });
     }
     for file in &mut files {

@@ -1,6 +1,4 @@
-//! Checkpoints: the change with the limits applied, and its two patches.
-
-use std::fs::File;
+//! Checkpoints: the change with the limits applied.
 
 use jern_policy::{Denial, Policy};
 
@@ -50,28 +48,9 @@ impl WorkTree {
         })
     }
 
-    /// Writes the patch of what may be published. `git apply` takes it at the starting point.
-    pub fn write_patch(&self, checkpoint: &Checkpoint, to: &File) -> Result<(), Error> {
-        self.write_diff("--binary", &self.start.tree, &checkpoint.change.kept_tree, to)
-    }
-
-    /// The patch of the rest, which applies on top of the other, to be read from the start.
-    pub fn left_out_patch(&self, checkpoint: &Checkpoint) -> Result<File, Error> {
-        // A binary patch is compressed, which would carry a secret past whoever redacts it.
-        let form = if self.withheld.secrets.is_empty() { "--binary" } else { "--text" };
-        let Change { kept_tree, whole_tree, .. } = &checkpoint.change;
-        self.buffered(|file| self.write_diff(form, kept_tree, whole_tree, file))
-    }
-
-    /// Writes both as one patch.
-    pub fn write_whole_patch(&self, checkpoint: &Checkpoint, to: &File) -> Result<(), Error> {
-        self.write_diff("--binary", &self.start.tree, &checkpoint.change.whole_tree, to)
-    }
-
-    fn write_diff(&self, form: &str, before: &str, after: &str, to: &File) -> Result<(), Error> {
-        if before == after {
-            return Ok(());
-        }
-        self.git.call(&["diff-tree", "-p", "-M", form, &self.patch_base(before, after)?, after]).write_to(to)
+    /// Call once nothing can write to the tree any more. What the agent locked against its own user, who is
+    /// also the runner's when that is not root, is then unlocked as it is read.
+    pub fn seal(&self) {
+        self.root.seal();
     }
 }

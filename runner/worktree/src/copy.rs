@@ -11,8 +11,8 @@ use rustix::fs::FileType;
 
 use crate::error::Step;
 use crate::git::{Call, records};
-use crate::history::Repository;
 use crate::ignore::Ignores;
+use crate::repository::Repository;
 use crate::root::{Entry, Root};
 use crate::scan::is_git_name;
 use crate::walk::{Folder, Walk, in_parallel};
@@ -153,7 +153,7 @@ impl<'a> Copier<'a> {
     }
 }
 
-fn beneath(folder: &Path, path: &Path) -> Option<RepoPath> {
+pub(crate) fn beneath(folder: &Path, path: &Path) -> Option<RepoPath> {
     RepoPath::new(path.strip_prefix(folder).ok()?.as_os_str().as_bytes()).ok()
 }
 

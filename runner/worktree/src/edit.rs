@@ -6,6 +6,7 @@ use jern_policy::RepoPath;
 
 use crate::patch::{self, Patched};
 use crate::read::MAX_TEXT_BYTES;
+use crate::resolve::resolve_entry;
 use crate::text::{Text, plain};
 use crate::{FileError, WorkTree};
 
@@ -53,8 +54,22 @@ impl WorkTree {
         plan(path, file.as_ref(), content)
     }
 
+    /// The path that `patch` is for. Like [`Self::resolve`], but a patch that deletes a link is for the link
+    /// itself, and not for what that leads to.
+    pub fn resolve_patched(&self, path: &str, patch: &str) -> Result<RepoPath, FileError> {
+        if patch::deletes(patch) {
+            resolve_entry(&self.root, self.place.seen_at, path)
+        } else {
+            self.resolve(path)
+        }
+    }
+
     /// Applies a unified diff, which may also create or delete the file.
     pub fn plan_patch(&self, path: &RepoPath, patch: &str) -> Result<Edit, FileError> {
+        if patch::deletes(patch) && self.root.stat(path).is_ok_and(|stat| stat.kind().is_symlink()) {
+            // To git, a link is a file of one line.
+            return Ok(Edit { path: path.clone(), added: 0, removed: 1, after: None });
+        }
         let file = match self.text(path) {
             Err(FileError::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => None,
             file => Some(file?),

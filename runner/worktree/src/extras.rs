@@ -8,12 +8,13 @@ use std::path::{Path, PathBuf};
 use jern_policy::RepoPath;
 
 use crate::Error;
+use crate::duplicate::copy_folder;
 use crate::error::Step;
 use crate::git::{Git, to_records};
-use crate::history::copy_folder;
-use crate::lfs::Store;
 
 const STEP: &str = "make the agent's git directory";
+/// Where `git-lfs` keeps content, in any git directory.
+const LFS_OBJECTS: &str = "lfs/objects";
 
 pub(crate) struct Extras<'a> {
     git: &'a Git,
@@ -48,7 +49,7 @@ impl<'a> Extras<'a> {
         if !self.folder.exists() {
             return Ok(false);
         }
-        let folders = [(self.folder.join("files"), ""), (Store::of(self.git).objects(), "lfs/objects")];
+        let folders = [(self.folder.join("files"), ""), (self.git.dir.join(LFS_OBJECTS), LFS_OBJECTS)];
         for (from, name) in folders {
             if from.exists() {
                 copy_folder(&from, &to.join(name)).step(STEP)?;

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use jern_policy::RepoPath;
 
-use crate::copy::Copier;
+use crate::copy::{Copier, beneath};
 use crate::error::Step;
 use crate::expand::expand;
 use crate::extras::Extras;
 use crate::git::{Git, listed_path, records, to_records};
-use crate::history::{History, Repository};
+use crate::history::History;
 use crate::listing::is_named;
+use crate::repository::Repository;
 use crate::root::Root;
 use crate::sources::Sources;
 use crate::start::Start;
@@ -68,8 +69,16 @@ pub(crate) fn copy_folder(
     if let Some(repository) = around.as_ref().filter(|repository| repository.top == folder) {
         sparse::carry_over(&git, repository, &mut start)?;
     }
-    if around.is_some() {
+    if let Some(repository) = &around {
+        start.layout.way_down = beneath(&repository.top, folder).unwrap_or_default();
         submodule::find_empty(folder, &mut start);
+    }
+    if !start.layout.way_down.is_root() {
+        start.layout.notes.push(format!(
+            "the folder is {} of a larger repository: the work tree has no history, and the patches name \
+             their paths from that repository's root",
+            start.layout.way_down
+        ));
     }
     let mut attributes = start.files.keys().filter(|path| is_named(path, ".gitattributes"));
     if attributes.any(|file| lfs::is_mentioned_in(root, file)) {

@@ -2,24 +2,27 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, BufReader, ErrorKind, PipeReader, Read, Seek, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use bstr::ByteSlice;
 use rustix::fs::{MemfdFlags, memfd_create};
-use rustix::process::{Pid, PidfdFlags, Signal, kill_process_group, pidfd_open};
+use rustix::process::{Pid, Resource, Rlimit, prlimit};
 
-use crate::Error;
 use crate::error::Step;
+use crate::{Cancel, Error, process};
 
 const TIME_LIMIT: Duration = Duration::from_secs(30 * 60);
-const CANCEL_CHECK: Timespec = Timespec { tv_sec: 0, tv_nsec: 100_000_000 };
 const MESSAGE_BYTES: u64 = 2000;
+const PIPE_BUFFER_BYTES: usize = 64 << 10;
+/// What a command that reads the agent's objects may take: memory, and bytes of any one file or answer.
+const WARY_BOUNDS: [(Resource, u64); 2] = [(Resource::Data, 1 << 30), (Resource::Fsize, 64 << 20)];
 
 /// Given a bare name and a `PATH`, the standard library starts a program by a fork of this whole process.
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -44,28 +47,41 @@ const INHERITED: [&str; 8] = [
     "GIT_PREFIX",
 ];
 
-/// Stops long work from another thread.
-#[derive(Clone, Debug, Default)]
-pub struct Cancel(Arc<AtomicBool>);
-
-impl Cancel {
-    /// Stops the work that was given this, or any clone of it.
-    pub fn cancel(&self) {
-        self.0.store(true, Ordering::Relaxed);
-    }
-
-    pub(crate) fn check(&self) -> Result<(), Error> {
-        if self.0.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
-    }
-}
-
-/// The runner's own git directory.
+/// A git directory of the runner's own.
 #[derive(Debug)]
 pub(crate) struct Git {
     pub(crate) dir: PathBuf,
+    /// Set if it holds objects that the agent made. Its commands are then bounded, and end by this time.
+    deadline: Option<Instant>,
 }
 
 impl Git {
+    pub(crate) fn at(dir: PathBuf) -> Self {
+        Self { dir, deadline: None }
+    }
+
+    /// For objects that the agent made, which may unpack to any size. All its commands together get `time`.
+    pub(crate) fn wary(dir: PathBuf, time: Duration) -> Self {
+        Self { dir, deadline: Some(Instant::now() + time) }
+    }
+
+    /// Has a file's content decide whether it is binary. A `-diff` attribute would otherwise hide its lines
+    /// from the limits, and from whoever reads the patch.
+    pub(crate) fn judge_by_content(&self) -> io::Result<()> {
+        let file = self.dir.join("info/attributes");
+        if file.exists() { Ok(()) } else { fs::write(file, "* !diff\n") }
+    }
+
+    /// Frees what a command that ran out of disk had written of an object.
+    pub(crate) fn remove_unfinished_objects(&self) {
+        let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();
+        for file in entries(self.dir.join("objects")).flat_map(|folder| entries(folder.path())) {
+            if file.file_name().as_encoded_bytes().starts_with(b"tmp_obj_") {
+                let _ = fs::remove_file(file.path());
+            }
+        }
+    }
+
     /// Lays out an empty repository, which takes a fraction of the time of `git init`.
     pub(crate) fn lay_out(dir: &Path, object_format: &str, head: &str, more_config: &str) -> io::Result<()> {
         for folder in ["objects/pack", "refs/heads", "refs/tags", "info", "hooks"] {
@@ -87,6 +103,10 @@ impl Git {
         let mut call = Call::new(arguments);
         call.command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
         call.settings = 0;
+        if let Some(deadline) = self.deadline {
+            call.limit = deadline.saturating_duration_since(Instant::now());
+            call.is_wary = true;
+        }
         // The files themselves are not synced, so their history need not wait for the disk either.
         call.env("GIT_CONFIG_PARAMETERS", "'core.fsync=none'")
             .env("GIT_CONFIG_NOSYSTEM", "1")
@@ -105,6 +125,7 @@ pub(crate) struct Call {
     settings: usize,
     cancel: Cancel,
     limit: Duration,
+    is_wary: bool,
 }
 
 impl Call {
@@ -134,7 +155,15 @@ impl Call {
         let name = arguments.first().copied().unwrap_or_default().to_owned();
         let settings =
             std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
-        Self { command, name, input: Vec::new(), settings, cancel: Cancel::default(), limit: TIME_LIMIT }
+        Self {
+            command,
+            name,
+            input: Vec::new(),
+            settings,
+            cancel: Cancel::default(),
+            limit: TIME_LIMIT,
+            is_wary: false,
+        }
     }
 
     pub(crate) fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
@@ -201,17 +230,39 @@ impl Call {
     }
 
     /// Runs it, with its output going to a file. Files, unlike pipes, need no thread to feed or drain them.
-    pub(crate) fn write_to(mut self, output: &File) -> Result<(), Error> {
+    pub(crate) fn write_to(self, output: &File) -> Result<(), Error> {
+        self.run_into(output.try_clone().step("give git its output")?.into())
+    }
+
+    /// Runs it while `read` takes all of its output, which so needs neither memory nor disk.
+    pub(crate) fn read_with<T>(
+        self,
+        step: &str,
+        read: impl FnOnce(&mut BufReader<PipeReader>) -> io::Result<T>,
+    ) -> Result<T, Error> {
+        let (output, writer) = io::pipe().step(step)?;
+        thread::scope(|scope| {
+            let git =
+                thread::Builder::new().spawn_scoped(scope, || self.run_into(writer.into())).step(step)?;
+            // The pipe closes with this statement, which ends a git that has more to write.
+            let read = read(&mut BufReader::with_capacity(PIPE_BUFFER_BYTES, output));
+            let ran = git.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            match read {
+                Err(cause) if cause.kind() != ErrorKind::UnexpectedEof => Err(cause).step(step),
+                read => ran.and_then(|()| read.step(step)),
+            }
+        })
+    }
+
+    fn run_into(mut self, output: Stdio) -> Result<(), Error> {
+        let cancel = self.cancel.clone();
+        let _running = cancel.admit()?;
         let mut messages = memory_file().step("buffer git's messages")?;
         self.connect(output, &messages).step("give git its input")?;
-        let mut child = self.command.spawn().map_err(|cause| match cause.kind() {
-            io::ErrorKind::NotFound => Error::NoGit,
-            _ => Error::Io { step: "start git".to_owned(), cause },
-        })?;
-        let status = self.wait(&mut child).inspect_err(|_| {
-            let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
-            let _ = child.wait();
-        })?;
+        let Some(status) = process::finish(&mut self.spawn()?, self.limit, &cancel)? else {
+            let message = format!("it did not finish in {} s", self.limit.as_secs());
+            return Err(Error::Git { command: self.name, message });
+        };
         if status.success() {
             return Ok(());
         }
@@ -230,34 +281,38 @@ impl Call {
         })
     }
 
-    fn connect(&mut self, output: &File, messages: &File) -> io::Result<()> {
+    fn connect(&mut self, output: Stdio, messages: &File) -> io::Result<()> {
         let mut input = memory_file()?;
         input.write_all(&self.input)?;
         input.rewind()?;
-        self.command.stdin(input).stdout(output.try_clone()?).stderr(messages.try_clone()?);
+        self.command.stdin(input).stdout(output).stderr(messages.try_clone()?);
         Ok(())
     }
 
-    fn wait(&self, child: &mut Child) -> Result<ExitStatus, Error> {
-        let exited = pidfd_open(Pid::from_child(child), PidfdFlags::empty()).step("watch git")?;
-        let began = Instant::now();
-        loop {
-            if let Some(status) = child.try_wait().step("wait for git")? {
-                return Ok(status);
+    fn spawn(&mut self) -> Result<Child, Error> {
+        let child = self.command.spawn().map_err(|cause| match cause.kind() {
+            ErrorKind::NotFound => Error::NoGit,
+            _ => Error::Io { step: "start git".to_owned(), cause },
+        })?;
+        if self.is_wary {
+            for (resource, bound) in WARY_BOUNDS {
+                // This fails only where the runner's own limit is lower, or git has ended already.
+                let limit = Rlimit { current: Some(bound), maximum: Some(bound) };
+                let _ = prlimit(Some(Pid::from_child(&child)), resource, limit);
             }
-            self.cancel.check()?;
-            if began.elapsed() > self.limit {
-                let message = format!("it did not finish in {} s", self.limit.as_secs());
-                return Err(Error::Git { command: self.name.clone(), message });
-            }
-            // A signal only ends this wait early.
-            let _ = poll(&mut [PollFd::new(&exited, PollFlags::IN)], Some(&CANCEL_CHECK));
         }
+        Ok(child)
     }
 }
 
 fn memory_file() -> io::Result<File> {
     Ok(memfd_create("git", MemfdFlags::CLOEXEC)?.into())
+}
+
+/// In a list of object directories, a colon would split an unquoted path.
+pub(crate) fn quoted(path: &Path) -> PathBuf {
+    let escaped = path.as_os_str().as_bytes().replace(b"\\", b"\\\\").replace(b"\"", b"\\\"");
+    OsStr::from_bytes(&[b"\"", &escaped[..], b"\""].concat()).into()
 }
 
 /// The records of `-z` output.

@@ -1,15 +1,14 @@
 //! The repository's history: taking it into the runner's git directory, and giving the agent a copy.
 
-use std::ffi::OsStr;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::path::Path;
 
-use bstr::ByteSlice;
-
+use crate::duplicate::{copy_folder, copy_if_present};
 use crate::error::Step;
 use crate::extras::Extras;
-use crate::git::{Call, Git};
+use crate::git::{Call, Git, quoted};
+use crate::repository::Repository;
 use crate::{Cancel, Error, Remote, partial, refs};
 
 const DEFAULT_HEAD: &str = "ref: refs/heads/main";
@@ -18,16 +17,6 @@ const AGENTS_CONFIG: &str = "\tbare = false\n\tlogallrefupdates = true\n[gc]\n\t
 const PARTIAL_CONFIG: &str = "[remote \"origin\"]\n\tpromisor = true\n";
 const SHALLOW_NOTE: &str =
     "the source is a shallow clone, so the history is partial: git log and git blame stop early";
-
-/// The operator's repository around a folder.
-#[derive(Debug)]
-pub(crate) struct Repository {
-    pub(crate) top: PathBuf,
-    /// Holds the objects and refs. For a linked worktree, that is the main one's git directory.
-    pub(crate) common_dir: PathBuf,
-    pub(crate) git_dir: PathBuf,
-    object_format: String,
-}
 
 /// What the runner's git directory holds once the history is in.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
@@ -40,30 +29,6 @@ pub(crate) struct History {
     /// Whether some of its objects are missing, as in a partial clone.
     #[serde(skip)]
     pub(crate) is_partial: bool,
-}
-
-impl Repository {
-    pub(crate) fn around(folder: &Path) -> Result<Option<Self>, Error> {
-        if !folder.ancestors().any(|folder| folder.join(".git").exists()) {
-            return Ok(None);
-        }
-        let questions =
-            ["rev-parse", "--show-toplevel", "--git-common-dir", "--git-dir", "--show-object-format"];
-        let answer = match Call::new(&questions).in_folder(folder).bytes() {
-            Err(Error::Git { .. }) if !folder.join(".git").exists() => return Ok(None),
-            answer => answer?,
-        };
-        let path = |line| folder.join(OsStr::from_bytes(line));
-        Ok(match answer.lines().collect::<Vec<_>>()[..] {
-            [top, common_dir, git_dir, format] => Some(Self {
-                top: path(top),
-                common_dir: path(common_dir),
-                git_dir: path(git_dir),
-                object_format: format.to_str_lossy().into_owned(),
-            }),
-            _ => None,
-        })
-    }
 }
 
 impl History {
@@ -243,24 +208,4 @@ fn branch_of(git_dir: &Path) -> Option<String> {
     let head = fs::read_to_string(git_dir.join("HEAD")).ok()?;
     let name = head.trim().strip_prefix("ref: ")?;
     (name.starts_with("refs/heads/") && !name.ends_with("/.invalid")).then(|| name.to_owned())
-}
-
-/// In a list of object directories, a colon would split an unquoted path.
-pub(crate) fn quoted(path: &Path) -> PathBuf {
-    let escaped = path.as_os_str().as_bytes().replace(b"\\", b"\\\\").replace(b"\"", b"\\\"");
-    OsStr::from_bytes(&[b"\"", &escaped[..], b"\""].concat()).into()
-}
-
-fn copy_if_present(from: &Path, to: &Path) -> io::Result<()> {
-    if from.is_file() { fs::copy(from, to).map(drop) } else { Ok(()) }
-}
-
-/// Copies, never links: the agent could write through a link.
-pub(crate) fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
-    fs::create_dir_all(to)?;
-    fs::read_dir(from)?.try_for_each(|entry| {
-        let entry = entry?;
-        let copy = if entry.file_type()?.is_dir() { copy_folder } else { copy_if_present };
-        copy(&entry.path(), &to.join(entry.file_name()))
-    })
 }

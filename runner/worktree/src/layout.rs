@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::lfs::LfsLayout;
 
 /// The version of the saved form.
-const FORMAT: u8 = 1;
+const FORMAT: u8 = 2;
 /// A note names so many paths, and counts the rest.
 const MAX_NAMED: usize = 5;
 
@@ -26,6 +26,8 @@ pub(crate) struct Layout {
     /// Tracked files that the folder's sparse checkout does not have.
     pub(crate) outside_sparse: HashSet<RepoPath>,
     pub(crate) lfs: LfsLayout,
+    /// Where the folder lies in the repository around it. Patches name their paths from that one's root.
+    pub(crate) way_down: RepoPath,
     /// What people have to be told about all this, a sentence each.
     #[serde(skip)]
     pub(crate) notes: Vec<String>,

@@ -1,6 +1,7 @@
 //! Reading and writing git trees as flat lists of entries.
 
 use std::collections::HashMap;
+use std::io::{self, BufRead, Read};
 use std::path::PathBuf;
 
 use bstr::ByteSlice;
@@ -41,6 +42,15 @@ pub(crate) fn is_named(path: &RepoPath, name: &str) -> bool {
     path.as_bytes().rsplit(|byte| *byte == b'/').next() == Some(name.as_bytes())
 }
 
+/// Input for `update-index -z --index-info`.
+pub(crate) fn index_info(entries: &[Listed]) -> Vec<u8> {
+    let mut input = Vec::new();
+    for Listed { mode, object, path } in entries {
+        input.extend([mode.as_bytes(), b" ", object.as_bytes(), b"\t", path.as_bytes(), b"\0"].concat());
+    }
+    input
+}
+
 /// An index that holds one tree, and is removed when dropped. Any thread may have one.
 pub(crate) struct TemporaryIndex {
     pub(crate) file: PathBuf,
@@ -63,11 +73,10 @@ impl Git {
     /// The tree `base` with `entries` put in, in order. Each replaces whatever is in its way.
     pub(crate) fn amend(&self, base: &str, entries: &[Listed]) -> Result<String, Error> {
         let index = self.index_of(base)?;
-        let mut input = Vec::new();
-        for Listed { mode, object, path } in entries {
-            input.extend([mode.as_bytes(), b" ", object.as_bytes(), b"\t", path.as_bytes(), b"\0"].concat());
-        }
-        self.call(&["update-index", "-z", "--index-info"]).index(&index.file).input(input).run()?;
+        self.call(&["update-index", "-z", "--index-info"])
+            .index(&index.file)
+            .input(index_info(entries))
+            .run()?;
         self.call(&["write-tree"]).index(&index.file).text()
     }
 
@@ -77,12 +86,11 @@ impl Git {
         objects: impl IntoIterator<Item = &'a String>,
         limit: usize,
     ) -> Result<HashMap<String, Vec<u8>>, Error> {
-        let asked: String = objects.into_iter().map(|object| format!("{object}\n")).collect();
-        if asked.is_empty() {
+        let mut objects = objects.into_iter().peekable();
+        if objects.peek().is_none() {
             return Ok(HashMap::new());
         }
-        let sizes = self.call(&["cat-file", "--batch-check"]).input(asked).text()?;
-        let small = sizes.lines().filter_map(blob_header).filter(|(_, size)| *size <= limit);
+        let small = self.sizes(objects)?.into_iter().filter(|(_, size)| *size <= limit);
         let asked: String = small.map(|(object, _)| format!("{object}\n")).collect();
         let output = self.call(&["cat-file", "--batch"]).input(asked).bytes()?;
 
@@ -96,6 +104,47 @@ impl Git {
             rest = after.get(1..).unwrap_or_default();
         }
         Ok(blobs)
+    }
+
+    /// The size of each of these blobs that is here.
+    pub(crate) fn sizes<'a>(
+        &self,
+        objects: impl Iterator<Item = &'a String>,
+    ) -> Result<HashMap<String, usize>, Error> {
+        let asked: String = objects.map(|object| format!("{object}\n")).collect();
+        let sizes = self.call(&["cat-file", "--batch-check"]).input(asked).text()?;
+        Ok(sizes.lines().filter_map(blob_header).map(|(object, size)| (object.to_owned(), size)).collect())
+    }
+
+    /// Hands `visit` each of these blobs that is here, with its place among them. None is in memory whole.
+    pub(crate) fn read_blobs(
+        &self,
+        objects: &[&String],
+        mut visit: impl FnMut(usize, &mut dyn Read) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        if objects.is_empty() {
+            return Ok(());
+        }
+        let asked: String = objects.iter().map(|object| format!("{object}\n")).collect();
+        self.call(&["cat-file", "--batch", "--buffer"]).input(asked).read_with(
+            "read the changed files",
+            |output| {
+                for place in 0..objects.len() {
+                    let mut header = String::new();
+                    output.read_line(&mut header)?;
+                    // One that is missing has no size, and nothing follows its header.
+                    let Some(size) = header.trim_end().rsplit(' ').next().and_then(|size| size.parse().ok())
+                    else {
+                        continue;
+                    };
+                    let mut content = output.by_ref().take(size);
+                    visit(place, &mut content)?;
+                    io::copy(&mut content, &mut io::sink())?;
+                    output.read_exact(&mut [0])?;
+                }
+                Ok(())
+            },
+        )
     }
 
     /// The settings in a blob that has the form of a git configuration. One that git cannot read has none.

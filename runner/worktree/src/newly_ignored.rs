@@ -6,7 +6,7 @@ use jern_policy::RepoPath;
 
 use crate::Edit;
 use crate::ignore::Ignores;
-use crate::root::{Entry, Root};
+use crate::root::{Root, Stat};
 use crate::start::Start;
 
 pub(crate) const WHY: &str = "it is newly ignored, by a .gitignore that this attempt changed";
@@ -30,19 +30,27 @@ impl NewRules {
         rules
     }
 
-    /// The new text of the `.gitignore` among a folder's entries, if it has changed.
+    /// The rules on disk that bear on `path`.
+    pub(crate) fn above(root: &Root, start: &Start, path: &RepoPath) -> Self {
+        let mut rules = Self::default();
+        for folder in path.ancestors().skip(1).chain([RepoPath::default()]) {
+            rules.load(root, start, &folder, root.stat(&folder.child(b".gitignore")).ok().as_ref());
+        }
+        rules
+    }
+
+    /// The new text of a folder's `.gitignore`, which is now as `stat` says, if it has changed.
     pub(crate) fn load(
         &mut self,
         root: &Root,
         start: &Start,
         folder: &RepoPath,
-        entries: &[Entry],
+        stat: Option<&Stat>,
     ) -> Option<&[u8]> {
-        let file = entries.iter().find(|entry| entry.name() == b".gitignore");
-        if let Some(file) = file.filter(|file| start.files.get(&file.path) != Some(&file.stat))
-            && !self.texts.contains_key(folder)
-            && let Ok(text) = root.read(&file.path, MAX_BYTES.saturating_sub(self.bytes))
-        {
+        let file = folder.child(b".gitignore");
+        if start.files.get(&file) != stat && !self.texts.contains_key(folder) {
+            let room = MAX_BYTES.saturating_sub(self.bytes);
+            let text = if stat.is_some() { root.read(&file, room).ok()? } else { Vec::new() };
             self.bytes += text.len() as u64;
             self.texts.insert(folder.clone(), text);
         }

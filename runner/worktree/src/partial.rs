@@ -5,8 +5,8 @@ use std::{fs, io};
 
 use bstr::ByteSlice;
 
-use crate::git::Git;
-use crate::history::{Repository, quoted};
+use crate::git::{Git, quoted};
+use crate::repository::Repository;
 use crate::sources::Sources;
 use crate::{Cancel, Error};
 

@@ -30,11 +30,12 @@ pub(crate) fn apply(text: &str, patch: &str) -> Result<Patched, String> {
     if pads && result.ends_with('\n') {
         result.pop();
     }
-    let deletes = patch
-        .lines()
-        .take_while(|line| !line.starts_with("@@"))
-        .any(|line| line.starts_with("+++ /dev/null"));
-    Ok(if deletes && result.is_empty() { Patched::Deleted } else { Patched::Text(result) })
+    Ok(if deletes(&patch) && result.is_empty() { Patched::Deleted } else { Patched::Text(result) })
+}
+
+/// Whether its header says that the file goes.
+pub(crate) fn deletes(patch: &str) -> bool {
+    patch.lines().take_while(|line| !line.starts_with("@@")).any(|line| line.starts_with("+++ /dev/null"))
 }
 
 fn hunks(patch: &str) -> Result<Vec<Hunk<'_>>, String> {

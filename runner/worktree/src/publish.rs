@@ -1,5 +1,6 @@
 //! Commits for a remote: the attempt's branch, and loose files on a branch of their own. Nothing is forced.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -11,6 +12,15 @@ use crate::{Cancel, Checkpoint, Error, Remote, WorkTree, partial};
 
 const PUSH_TIME: Duration = Duration::from_secs(600);
 const LOOK_TIME: Duration = Duration::from_secs(30);
+/// How git, and the large hosts over SSH, say that a login may not push.
+const REFUSALS: [&str; 6] = [
+    "returned error: 403",
+    "Authentication failed",
+    "could not read Username",
+    " denied to ",
+    "marked as read only",
+    "not allowed to push",
+];
 const AUTHOR: [(&str, &str); 2] = [("NAME", "jern-runner"), ("EMAIL", "jern-runner@users.noreply.invalid")];
 
 /// What a remote says of itself and of one branch.
@@ -22,19 +32,65 @@ pub struct Branches {
     pub has_branch: bool,
 }
 
+/// The attempt's commits so far.
+#[derive(Debug, Default)]
+pub(crate) struct Commits {
+    made: Vec<Made>,
+    /// The one that was last asked for.
+    newest: Option<String>,
+}
+
+#[derive(Debug)]
+struct Made {
+    commit: String,
+    parent: Option<String>,
+    /// As the agent sees it.
+    tree: String,
+}
+
+impl Commits {
+    fn tree_of(&self, commit: Option<&str>) -> Option<&str> {
+        self.made.iter().find(|made| Some(made.commit.as_str()) == commit).map(|made| made.tree.as_str())
+    }
+}
+
+/// All the branches of a remote.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Heads {
+    /// Its default branch, if it names one.
+    pub default: Option<String>,
+    /// Their names.
+    pub names: BTreeSet<String>,
+}
+
+impl Heads {
+    /// A branch that keeps git from making `branch`, since one's name is a folder in the other's.
+    pub fn in_the_way_of(&self, branch: &str) -> Option<&str> {
+        let is_folder_of =
+            |folder: &str, name: &str| name.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'));
+        self.names
+            .iter()
+            .map(String::as_str)
+            .find(|name| is_folder_of(branch, name) || is_folder_of(name, branch))
+    }
+}
+
 impl Remote {
     /// Asks for the default branch, and whether `branch` exists.
     pub fn look(&self, branch: &str, cancel: &Cancel) -> Result<Branches, Error> {
-        let wanted = format!("refs/heads/{branch}");
-        let listing =
-            self.call(&["ls-remote", "--symref", "--", &self.url, "HEAD", &wanted]).in_folder("/".as_ref());
-        let listing = listing.within(LOOK_TIME).cancelled_by(cancel).text()?;
+        let Heads { default, names } = self.heads(cancel)?;
+        Ok(Branches { default, has_branch: names.contains(branch) })
+    }
+
+    /// Asks for its branches.
+    pub fn heads(&self, cancel: &Cancel) -> Result<Heads, Error> {
+        let listing = self.call(&["ls-remote", "--symref", "--", &self.url, "HEAD", "refs/heads/*"]);
+        let listing = listing.in_folder("/".as_ref()).within(LOOK_TIME).cancelled_by(cancel).text()?;
         let default =
             listing.lines().find_map(|line| line.strip_prefix("ref: refs/heads/")?.strip_suffix("\tHEAD"));
-        Ok(Branches {
-            default: default.map(str::to_owned),
-            has_branch: listing.lines().any(|line| line.ends_with(&format!("\t{wanted}"))),
-        })
+        let names = listing.lines().filter_map(|line| Some(line.split_once("\trefs/heads/")?.1.to_owned()));
+        Ok(Heads { default: default.map(str::to_owned), names: names.collect() })
     }
 
     /// The commit that `branch` is at now, if the remote has that branch.
@@ -96,23 +152,48 @@ impl WorkTree {
     /// Commits what `checkpoint` may publish, on top of the commit before. Returns the newest commit of
     /// this attempt's, if it has any. They form one line, so a push never needs force.
     pub fn commit_checkpoint(&self, checkpoint: &Checkpoint, message: &str) -> Result<Option<String>, Error> {
-        let (mut memory, tree) = (self.memory(), &checkpoint.change.kept_tree);
-        let (parent, parents_tree) = match &memory.committed {
-            Some((commit, tree)) => (Some(commit.as_str()), tree),
-            None => (self.commit(), &self.start.tree),
+        let newest = self.memory().commits.newest.clone();
+        self.commit_on(newest.as_deref(), checkpoint, message)
+    }
+
+    /// Like [`Self::commit_checkpoint`], but on top of `parent`, an earlier commit of this attempt's, or else of
+    /// the starting one. So a commit that a remote refused need not be in the history of the next.
+    pub fn commit_on(
+        &self,
+        parent: Option<&str>,
+        checkpoint: &Checkpoint,
+        message: &str,
+    ) -> Result<Option<String>, Error> {
+        let commits = &mut self.memory().commits;
+        let tree = &checkpoint.change.kept_tree;
+        let is_same = |made: &&Made| made.parent.as_deref() == parent && made.tree == *tree;
+        commits.newest = if commits.tree_of(parent).unwrap_or(&self.start.tree) == tree {
+            parent.map(str::to_owned)
+        } else if let Some(made) = commits.made.iter().find(is_same) {
+            Some(made.commit.clone())
+        } else {
+            let to_commit = self.tree_to_commit(&checkpoint.change)?;
+            let commit = self.commit_tree(&to_commit, parent.or(self.commit()), message)?;
+            commits.made.push(Made {
+                commit: commit.clone(),
+                parent: parent.map(str::to_owned),
+                tree: tree.clone(),
+            });
+            Some(commit)
         };
-        if parents_tree != tree {
-            let commit = self.commit_tree(&self.tree_to_commit(&checkpoint.change)?, parent, message)?;
-            memory.committed = Some((commit, tree.clone()));
-        }
-        Ok(memory.committed.as_ref().map(|(commit, _)| commit.clone()))
+        Ok(commits.newest.clone())
     }
 
     /// The commit that holds just what `checkpoint` may publish, if there is one yet. It may be the starting one.
     pub fn commit_holding(&self, checkpoint: &Checkpoint) -> Option<String> {
-        let starting = || Some((self.commit()?.to_owned(), self.start.tree.clone()));
-        let (commit, tree) = self.memory().committed.clone().or_else(starting)?;
-        (tree == checkpoint.change.kept_tree).then_some(commit)
+        let newest = self.memory().commits.newest.clone();
+        let holds = self.holds(newest.as_deref(), checkpoint);
+        newest.or_else(|| self.commit().map(str::to_owned)).filter(|_| holds)
+    }
+
+    /// Whether `commit` of this attempt's, or else the starting point, holds just what `checkpoint` may publish.
+    pub fn holds(&self, commit: Option<&str>, checkpoint: &Checkpoint) -> bool {
+        self.memory().commits.tree_of(commit).unwrap_or(&self.start.tree) == checkpoint.change.kept_tree
     }
 
     /// A commit with no parent that holds these files of the runner's own, each under its file name.
@@ -157,6 +238,29 @@ impl WorkTree {
             }
             result => result,
         }
+    }
+
+    /// Why `remote` will take no push from this login, if it says so. Nothing is sent. Any other failure may
+    /// pass, and so is no refusal.
+    pub fn refusal_of_pushes(&self, remote: &Remote, branch: &str, cancel: &Cancel) -> Option<String> {
+        let trial = remote.call(&[
+            "push",
+            "--dry-run",
+            "--quiet",
+            "--no-verify",
+            "--no-signed",
+            "--recurse-submodules=no",
+            "--",
+            &remote.url,
+        ]);
+        let trial =
+            trial.arg(format!("{}:refs/heads/{branch}", self.commit()?)).env("GIT_DIR", &self.git.dir);
+        let Err(Error::Git { message, .. }) =
+            trial.env("LC_ALL", "C").within(LOOK_TIME).cancelled_by(cancel).run()
+        else {
+            return None;
+        };
+        REFUSALS.iter().any(|words| message.contains(words)).then_some(message)
     }
 
     /// Whether `commit` is in the history of `branch`, as `remote` has that now.

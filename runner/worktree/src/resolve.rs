@@ -15,6 +15,21 @@ const LONGEST_PATH: usize = 4096;
 
 /// Where `path` leads beneath `root`, for someone who sees that root at `seen_at`.
 pub(crate) fn resolve(root: &Root, seen_at: &str, path: &str) -> Result<RepoPath, FileError> {
+    follow(root, seen_at, path, LastLink::Followed)
+}
+
+/// The same, but a link that `path` ends in is not followed, as when it is removed.
+pub(crate) fn resolve_entry(root: &Root, seen_at: &str, path: &str) -> Result<RepoPath, FileError> {
+    follow(root, seen_at, path, LastLink::Kept)
+}
+
+#[derive(PartialEq, Eq)]
+enum LastLink {
+    Followed,
+    Kept,
+}
+
+fn follow(root: &Root, seen_at: &str, path: &str, last_link: LastLink) -> Result<RepoPath, FileError> {
     let outside = || FileError::Outside(path.to_owned());
     let mut resolved = RepoPath::default();
     if path.len() > LONGEST_PATH || path.contains('\0') {
@@ -30,6 +45,7 @@ pub(crate) fn resolve(root: &Root, seen_at: &str, path: &str) -> Result<RepoPath
         let next = resolved.child(&segment);
         match root.stat(&next) {
             _ if is_git_name(&segment) => return Err(FileError::InGit(path.to_owned())),
+            Ok(_) if pending.is_empty() && last_link == LastLink::Kept => resolved = next,
             Ok(stat) if stat.kind().is_symlink() && links == MAX_LINKS => {
                 return Err(FileError::unfit(&next, "there are too many links on the way"));
             }

@@ -2,8 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use jern_policy::RepoPath;
 use rustix::fs::{AtFlags, Dir, FileType, Gid, Mode, OFlags, ResolveFlags, Uid};
@@ -26,6 +27,11 @@ pub(crate) struct Stat {
 impl Stat {
     pub(crate) fn kind(&self) -> FileType {
         FileType::from_raw_mode(self.mode)
+    }
+
+    /// What a file keeps when it is moved.
+    pub(crate) fn identity(&self) -> (u64, u64) {
+        (self.inode, self.size)
     }
 
     pub(crate) fn permissions(&self) -> u32 {
@@ -56,13 +62,20 @@ pub(crate) struct Root {
     folder: OwnedFd,
     /// Who is to own what is made here, if not us.
     owner: Option<(Uid, Gid)>,
+    /// Whether nobody else writes here any more, so that what its owner locked may be unlocked.
+    is_sealed: AtomicBool,
 }
 
 impl Root {
     pub(crate) fn open(path: &Path, owner: Option<(Uid, Gid)>) -> io::Result<Self> {
         let folder =
             rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-        Ok(Self { folder, owner })
+        Ok(Self { folder, owner, is_sealed: false.into() })
+    }
+
+    /// From now on, gives a file or folder back the permission to be read where it lacks that.
+    pub(crate) fn seal(&self) {
+        self.is_sealed.store(true, Ordering::Relaxed);
     }
 
     pub(crate) fn stat(&self, path: &RepoPath) -> io::Result<Stat> {
@@ -85,7 +98,8 @@ impl Root {
             if entries.len() == limit {
                 return Err(io::Error::other(format!("it has more than {limit} entries")));
             }
-            match rustix::fs::statat(listing.fd()?, name, AtFlags::SYMLINK_NOFOLLOW) {
+            let opened = listing.fd()?;
+            match self.unlocking(folder, || rustix::fs::statat(opened, name, AtFlags::SYMLINK_NOFOLLOW)) {
                 Ok(stat) => entries.push(Entry { path: folder.child(name.to_bytes()), stat: stat.into() }),
                 Err(Errno::NOENT) => {}
                 Err(error) => return Err(error.into()),
@@ -209,13 +223,44 @@ impl Root {
     }
 
     fn at(&self, path: &RepoPath, flags: OFlags) -> io::Result<OwnedFd> {
-        let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
-        Ok(rustix::fs::openat2(
-            &self.folder,
-            path.as_path(),
-            flags | OFlags::CLOEXEC,
-            Mode::empty(),
-            resolve,
-        )?)
+        Ok(self.unlocking(path, || self.open_beneath(path, flags))?)
     }
+
+    fn open_beneath(&self, path: &RepoPath, flags: OFlags) -> Result<OwnedFd, Errno> {
+        let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
+        rustix::fs::openat2(&self.folder, path.as_path(), flags | OFlags::CLOEXEC, Mode::empty(), resolve)
+    }
+
+    /// Does `work`. If a sealed tree refuses it, unlocks the way down to `path`, and does it again.
+    fn unlocking<T>(&self, path: &RepoPath, work: impl Fn() -> Result<T, Errno>) -> Result<T, Errno> {
+        match work() {
+            Err(Errno::ACCESS) if self.is_sealed.load(Ordering::Relaxed) => {}
+            done => return done,
+        }
+        unlock(&self.folder)?;
+        let way_up: Vec<_> = path.ancestors().collect();
+        for step in way_up.iter().rev() {
+            unlock(&self.open_beneath(step, OFlags::PATH | OFlags::NOFOLLOW)?)?;
+        }
+        work()
+    }
+}
+
+/// Lets its owner read a file, or list and enter a folder. Git records none of these bits.
+fn unlock(opened: &OwnedFd) -> Result<(), Errno> {
+    let stat = Stat::from(rustix::fs::fstat(opened)?);
+    let needed = match stat.kind() {
+        FileType::Directory => 0o500,
+        FileType::RegularFile => 0o400,
+        _ => 0,
+    };
+    if stat.permissions() & needed == needed {
+        return Ok(());
+    }
+    rustix::fs::chmod(by_descriptor(opened), Mode::from_raw_mode(stat.permissions() | needed))
+}
+
+/// A path to just what was opened, whatever has become of its name.
+pub(crate) fn by_descriptor(opened: &impl AsRawFd) -> String {
+    format!("/proc/self/fd/{}", opened.as_raw_fd())
 }

@@ -1,6 +1,6 @@
 //! Finding, by metadata alone, the paths that may differ from the starting point.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use bstr::ByteSlice;
 use jern_policy::RepoPath;
@@ -14,24 +14,31 @@ use crate::walk::{Folder, Walk};
 
 /// GitHub warns at this size, and refuses at twice it.
 pub(crate) const MAX_FILE_BYTES: u64 = 50 << 20;
-/// New files and folders past these are left out. Changes to files that were there always count.
+/// New files past these are left out, the largest first. A file that was there, or was only moved, is not new.
 const MAX_NEW_ENTRIES: usize = 100_000;
 const MAX_NEW_BYTES: u64 = 1 << 30;
 /// A checkpoint names them all, on one line of the trace.
 const MAX_NEW_PATH_BYTES: usize = 16 << 20;
 /// So many newly ignored files and folders are gone through by name. The rest of a folder is named as `*`.
 const MAX_NEWLY_IGNORED: usize = 100;
+/// So many ignored files and folders are remembered. The rest are named as `*`.
+const MAX_IGNORED: usize = 10_000;
+const NO_LONGER_IGNORED: &str = "the starting tree ignores it, and only this attempt's .gitignore does not";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Scan {
     /// Files and links that are new, or whose metadata has moved.
     pub(crate) touched: BTreeMap<RepoPath, Stat>,
     pub(crate) removed: Vec<RepoPath>,
+    /// Where each removed file is now, if it was only moved.
+    pub(crate) moved: BTreeMap<RepoPath, RepoPath>,
     /// What cannot be published, with all beneath it, and why.
     pub(crate) skipped: BTreeMap<RepoPath, String>,
     pub(crate) new_rules: NewRules,
     /// New files that only `new_rules` ignore.
     pub(crate) newly_ignored: BTreeSet<RepoPath>,
+    /// The outermost of what is ignored, then and now: each folder, and each file written since the start.
+    pub(crate) ignored: BTreeSet<RepoPath>,
 }
 
 struct Scanner<'a> {
@@ -43,8 +50,9 @@ struct Scanner<'a> {
     scan: Scan,
     /// The starting files that are still there.
     seen: Vec<&'a RepoPath>,
+    /// The files that are not at a path of the starting tree.
+    arrivals: Vec<Entry>,
     new_entries: usize,
-    new_bytes: u64,
     new_path_bytes: usize,
 }
 
@@ -61,8 +69,8 @@ pub(crate) fn scan_with(root: &Root, start: &Start, new_rules: NewRules) -> Scan
         newly_ignored_entries: 0,
         scan: Scan { new_rules, ..Scan::default() },
         seen: Vec::with_capacity(start.files.len()),
+        arrivals: Vec::new(),
         new_entries: 0,
-        new_bytes: 0,
         new_path_bytes: 0,
     };
     let mut walk = Walk::new(root);
@@ -78,19 +86,10 @@ pub(crate) fn scan_with(root: &Root, start: &Start, new_rules: NewRules) -> Scan
             scanner.skip(submodule.clone(), "it is a submodule");
         }
     }
-    let Scanner { mut scan, seen, .. } = scanner;
-    if seen.len() == start.files.len() {
-        return scan;
-    }
-    let seen: HashSet<_> = seen.into_iter().collect();
-    // What could not be looked at is not thereby deleted.
-    let is_skipped = |path: &RepoPath| {
-        path.ancestors().chain([RepoPath::default()]).any(|step| scan.skipped.contains_key(&step))
-    };
-    scan.removed =
-        start.files.keys().filter(|path| !seen.contains(*path) && !is_skipped(path)).cloned().collect();
-    scan.removed.sort();
-    scan
+    scanner.find_removed();
+    scanner.find_moved();
+    scanner.bound_new_files();
+    scanner.scan
 }
 
 impl Scanner<'_> {
@@ -104,20 +103,25 @@ impl Scanner<'_> {
         if start.submodules.contains(&folder) && !entries.is_empty() {
             return self.skip(folder, "it is a submodule");
         }
-        if !start.folders.contains(&folder) && entries.iter().any(|entry| entry.name() == b".git") {
-            // Its files are still gone through, so that the patch of what is left out has them.
-            self.skip(folder.clone(), "it is a nested repository");
+        if let Some(git) = entries.iter().find(|entry| entry.name() == b".git") {
+            if !start.folders.contains(&folder) {
+                // Its files are still gone through, so that the patch of what is left out has them.
+                self.skip(folder.clone(), "it is a nested repository");
+            } else if !folder.is_root() && start.precedes(&git.stat) {
+                self.skip(git.path.clone(), "git refuses this name");
+            }
         }
         // A folder that is being written to may list a name twice.
         entries.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         entries.dedup_by(|a, b| a.path == b.path);
-        if !is_ignored && let Some(text) = self.scan.new_rules.load(self.root, start, &folder, &entries) {
+        let is_ignored_now = match &self.ignores_now {
+            Some(now) => folder.ancestors().any(|step| now.names_folder(&step)),
+            None => is_ignored,
+        };
+        let rules = entries.iter().find(|entry| entry.name() == b".gitignore").map(|entry| &entry.stat);
+        if !is_ignored_now && let Some(text) = self.scan.new_rules.load(self.root, start, &folder, rules) {
             self.ignores_now.get_or_insert_with(|| start.ignores.clone()).replace(&folder, text);
         }
-        let is_newly_ignored = self
-            .ignores_now
-            .as_ref()
-            .is_some_and(|now| folder.ancestors().any(|step| now.names_folder(&step)));
         for entry in entries.into_iter().filter(|entry| entry.name() != b".git") {
             let is_folder = entry.stat.kind().is_dir();
             if let Some((path, before)) = start.files.get_key_value(&entry.path).filter(|_| !is_folder) {
@@ -127,34 +131,51 @@ impl Scanner<'_> {
                 self.seen.push(path);
                 continue;
             }
-            let is_ignored = is_ignored || start.ignores.names(&entry.path, is_folder);
+            let was_ignored = is_ignored || start.ignores.names(&entry.path, is_folder);
             if is_folder && start.folders.contains(&entry.path) {
-                walk.enter(Folder { path: entry.path, is_ignored });
-            } else if is_ignored {
+                walk.enter(Folder { path: entry.path, is_ignored: was_ignored });
                 continue;
-            } else if is_newly_ignored
-                || self.ignores_now.as_ref().is_some_and(|now| now.names(&entry.path, is_folder))
-            {
-                self.name_newly_ignored(&folder, entry, walk);
-            } else if self.new_entries >= MAX_NEW_ENTRIES || self.new_bytes > MAX_NEW_BYTES {
-                let why =
-                    format!("new files past {MAX_NEW_ENTRIES} or {} GiB are left out", MAX_NEW_BYTES >> 30);
-                self.skip(folder.child(b"*"), why);
-            } else if self.new_path_bytes > MAX_NEW_PATH_BYTES {
-                self.skip(
-                    folder.child(b"*"),
-                    format!("new files past {} MiB of names are left out", MAX_NEW_PATH_BYTES >> 20),
-                );
-            } else {
-                self.new_entries += 1;
-                self.new_path_bytes += entry.path.as_bytes().len();
-                if is_folder && !is_git_name(entry.name()) {
-                    walk.enter(Folder { path: entry.path, is_ignored: false })
-                } else {
-                    self.touch(&entry)
-                }
+            }
+            let is_ignored_now = match &self.ignores_now {
+                Some(now) => is_ignored_now || now.names(&entry.path, is_folder),
+                None => was_ignored,
+            };
+            match (was_ignored, is_ignored_now) {
+                // Setup made it.
+                (true, _) if !is_folder && !start.precedes(&entry.stat) => {}
+                (true, true) => self.remember_ignored(entry),
+                (false, true) => self.name_newly_ignored(&folder, entry, walk),
+                (_, false) => self.admit(&folder, entry, was_ignored, walk),
             }
         }
+    }
+
+    /// Takes in a file or folder that the starting tree lacks.
+    fn admit(&mut self, folder: &RepoPath, entry: Entry, was_ignored: bool, walk: &mut Walk) {
+        // Any of the starting ones may have been moved here.
+        if self.new_entries >= MAX_NEW_ENTRIES + self.start.files.len() + self.start.folders.len() {
+            return self.skip(folder.child(b"*"), too_many());
+        }
+        if self.new_path_bytes > MAX_NEW_PATH_BYTES {
+            let why = format!("new files past {} MiB of names are left out", MAX_NEW_PATH_BYTES >> 20);
+            return self.skip(folder.child(b"*"), why);
+        }
+        self.new_entries += 1;
+        self.new_path_bytes += entry.path.as_bytes().len();
+        if entry.stat.kind().is_dir() && !is_git_name(entry.name()) {
+            return walk.enter(Folder { path: entry.path, is_ignored: was_ignored });
+        }
+        if was_ignored {
+            // It is touched all the same, so that the patch of what is left out has it.
+            self.skip(entry.path.clone(), NO_LONGER_IGNORED);
+        }
+        self.touch(&entry);
+        self.arrivals.push(entry);
+    }
+
+    fn remember_ignored(&mut self, entry: Entry) {
+        let has_room = self.scan.ignored.len() < MAX_IGNORED;
+        self.scan.ignored.insert(if has_room { entry.path } else { RepoPath::default().child(b"*") });
     }
 
     fn name_newly_ignored(&mut self, folder: &RepoPath, entry: Entry, walk: &mut Walk) {
@@ -179,18 +200,59 @@ impl Scanner<'_> {
             FileType::Symlink if is_gitmodules(entry.name()) => {
                 self.skip(path, "git refuses a link of this name")
             }
-            FileType::RegularFile if entry.stat.size > MAX_FILE_BYTES => self.skip(path, too_large()),
-            FileType::RegularFile | FileType::Symlink => {
-                self.new_bytes += entry.stat.size;
-                self.scan.touched.insert(path, entry.stat);
-            }
+            FileType::RegularFile | FileType::Symlink => _ = self.scan.touched.insert(path, entry.stat),
             _ => self.skip(path, "it is a socket, FIFO or device"),
+        }
+    }
+
+    fn find_removed(&mut self) {
+        if self.seen.len() == self.start.files.len() {
+            return;
+        }
+        let seen: HashSet<_> = self.seen.iter().copied().collect();
+        // What could not be looked at is not thereby deleted.
+        let is_skipped = |path: &RepoPath| {
+            path.ancestors().chain([RepoPath::default()]).any(|step| self.scan.skipped.contains_key(&step))
+        };
+        let removed = self.start.files.keys().filter(|path| !seen.contains(*path) && !is_skipped(path));
+        self.scan.removed = removed.cloned().collect();
+        self.scan.removed.sort();
+    }
+
+    /// Takes out of `arrivals` the starting files that have only moved.
+    fn find_moved(&mut self) {
+        let Scan { removed, moved, .. } = &mut self.scan;
+        let with_identity = |path| Some((self.start.files.get(path)?.identity(), path));
+        let mut departures: HashMap<_, _> = removed.iter().filter_map(with_identity).collect();
+        self.arrivals.retain(|arrival| {
+            let Some(from) = departures.remove(&arrival.stat.identity()) else { return true };
+            moved.insert(from.clone(), arrival.path.clone());
+            false
+        });
+    }
+
+    fn bound_new_files(&mut self) {
+        let mut new = std::mem::take(&mut self.arrivals);
+        // Each of the others is left out for its own size.
+        new.retain(|file| file.stat.size <= MAX_FILE_BYTES);
+        new.sort_by_key(|file| file.stat.size);
+        let mut bytes = 0;
+        for (count, file) in (1..).zip(new) {
+            bytes += file.stat.size;
+            if count > MAX_NEW_ENTRIES || bytes > MAX_NEW_BYTES {
+                self.scan.touched.remove(&file.path);
+                self.skip(file.path, too_many());
+            }
         }
     }
 
     fn skip(&mut self, path: RepoPath, why: impl Into<String>) {
         self.scan.skipped.insert(path, why.into());
     }
+}
+
+fn too_many() -> String {
+    format!("new files past {MAX_NEW_ENTRIES} or {} GiB are left out", MAX_NEW_BYTES >> 30)
 }
 
 pub(crate) fn too_large() -> String {

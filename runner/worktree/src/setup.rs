@@ -9,28 +9,17 @@ use std::process::Command;
 
 use bstr::ByteSlice;
 use jern_policy::RepoPath;
-use serde::{Deserialize, Serialize};
 
 use crate::error::Step;
 use crate::git::{listed_path, records, to_records};
 use crate::read::MAX_TEXT_BYTES;
+use crate::start::BySetup;
 use crate::walk::{Folder, Walk};
 use crate::{Checkpoint, Error, FileChange, WorkTree};
 
 /// The content of tracked files that setup changed is kept up to this much in all.
 const MAX_KEPT_BYTES: u64 = 64 << 20;
 const COPY_TIME: &str = "30m";
-
-/// What setup did to a path that git does not ignore.
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum BySetup {
-    Made,
-    /// With what it then held, if that was a file which could be kept, and whether its executable bit moved.
-    Changed {
-        content: Option<Vec<u8>>,
-        flipped_mode: bool,
-    },
-}
 
 impl WorkTree {
     /// Call once setup has been sealed, and before the agent starts.

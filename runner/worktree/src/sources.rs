@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 
 use crate::Remote;
 use crate::git::Call;
-use crate::history::Repository;
+use crate::repository::Repository;
 
 /// So many of a local repository's remotes are tried.
 const MAX_REMOTES: usize = 3;

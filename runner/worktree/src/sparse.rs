@@ -7,7 +7,7 @@ use crate::Error;
 use crate::error::Step;
 use crate::extras::Extras;
 use crate::git::{Call, Git, records};
-use crate::history::Repository;
+use crate::repository::Repository;
 use crate::start::Start;
 
 /// Records in `start` what the checkout of `repository` leaves out, if it is sparse.

@@ -28,10 +28,24 @@ pub(crate) struct Start {
     /// Submodules that were not fetched. No file can be added beneath one.
     pub(crate) submodules: HashSet<RepoPath>,
     pub(crate) ignores: Ignores,
-    pub(crate) by_setup: HashMap<RepoPath, crate::setup::BySetup>,
+    pub(crate) by_setup: HashMap<RepoPath, BySetup>,
     /// Saved in a file of its own.
     #[serde(skip)]
     pub(crate) layout: Layout,
+    /// When this was saved, by the file system's clock. What has changed since then is the agent's work.
+    #[serde(skip)]
+    pub(crate) saved_at: (i64, u64),
+}
+
+/// What setup did to a path that git does not ignore.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum BySetup {
+    Made,
+    /// With what it then held, if that was a file which could be kept, and whether its executable bit moved.
+    Changed {
+        content: Option<Vec<u8>>,
+        flipped_mode: bool,
+    },
 }
 
 impl Start {
@@ -57,25 +71,36 @@ impl Start {
         Ok(start)
     }
 
-    /// Saves this, and waits until the file system's clock has moved past every recorded time.
+    /// Saves this, and waits until the file system's clock has moved past every write so far.
     /// A file rewritten within the same tick would otherwise look unchanged.
-    pub(crate) fn save(&self, file: &Path) -> io::Result<()> {
-        fs::write(file, postcard::to_extend(self, vec![FORMAT]).map_err(io::Error::other)?)?;
-        let latest = self.files.values().map(|stat| stat.changed).max();
+    pub(crate) fn save(&mut self, file: &Path) -> io::Result<()> {
+        fs::write(file, postcard::to_extend(&*self, vec![FORMAT]).map_err(io::Error::other)?)?;
+        let latest = self.files.values().map(|stat| stat.changed).fold(changed_at(file)?, Ord::max);
         for _ in 0..3000 {
-            if Some(Stat::from(rustix::fs::stat(file)?).changed) > latest {
+            rustix::fs::chmod(file, rustix::fs::Mode::RUSR | rustix::fs::Mode::WUSR)?;
+            self.saved_at = changed_at(file)?;
+            if self.saved_at > latest {
                 return Ok(());
             }
             thread::sleep(Duration::from_millis(1));
-            rustix::fs::chmod(file, rustix::fs::Mode::RUSR | rustix::fs::Mode::WUSR)?;
         }
         Err(io::Error::other("the file system's clock stands still"))
     }
 
     pub(crate) fn load(file: &Path) -> io::Result<Self> {
-        match fs::read(file)?.split_first() {
-            Some((&FORMAT, saved)) => postcard::from_bytes(saved).map_err(io::Error::other),
-            _ => Err(io::Error::other("it was written by another version")),
-        }
+        let start = match fs::read(file)?.split_first() {
+            Some((&FORMAT, saved)) => postcard::from_bytes(saved).map_err(io::Error::other)?,
+            _ => return Err(io::Error::other("it was written by another version")),
+        };
+        Ok(Self { saved_at: changed_at(file)?, ..start })
     }
+
+    /// Whether a file that no record is kept of, since it is ignored, was written after the start.
+    pub(crate) fn precedes(&self, stat: &Stat) -> bool {
+        stat.changed >= self.saved_at
+    }
+}
+
+fn changed_at(file: &Path) -> io::Result<(i64, u64)> {
+    Ok(Stat::from(rustix::fs::stat(file)?).changed)
 }

@@ -11,10 +11,10 @@ use jern_policy::RepoPath;
 
 use crate::address::{self, Reach};
 use crate::error::Step;
-use crate::git::{Call, Git, records};
-use crate::history::{Repository, quoted};
+use crate::git::{Call, Git, quoted, records};
 use crate::layout::some_of;
 use crate::listing::{Listed, is_named};
+use crate::repository::Repository;
 use crate::sources::Sources;
 use crate::start::Start;
 use crate::{Cancel, Error};
@@ -129,7 +129,7 @@ fn note(paths: &[RepoPath], why: &str) -> String {
 /// Makes a git directory for the submodules' objects. `git` reads them, and the agent gets no copy.
 fn lay_out_store(git: &Git) -> Result<Git, Error> {
     const STEP: &str = "make a git directory for submodules";
-    let store = Git { dir: git.dir.join("submodules") };
+    let store = Git::at(git.dir.join("submodules"));
     let format = git.call(&["rev-parse", "--show-object-format"]).text()?;
     Git::lay_out(&store.dir, &format, "ref: refs/heads/main", "").step(STEP)?;
     fs::create_dir_all(git.dir.join("objects/info")).step(STEP)?;

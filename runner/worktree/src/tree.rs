@@ -11,8 +11,10 @@ use crate::change::Memory;
 use crate::error::Step;
 use crate::fill::{check_out, copy_commit, copy_folder};
 use crate::git::Git;
-use crate::history::{History, Repository};
+use crate::history::History;
+use crate::ignore::Ignores;
 use crate::layout::Layout;
+use crate::repository::Repository;
 use crate::resolve::resolve;
 use crate::root::Root;
 use crate::sources::Sources;
@@ -82,7 +84,7 @@ impl Place {
     }
 
     pub(crate) fn git(&self) -> Git {
-        Git { dir: self.folder.join("git") }
+        Git::at(self.folder.join("git"))
     }
 
     pub(crate) fn start_file(&self) -> PathBuf {
@@ -103,6 +105,8 @@ pub struct WorkTree {
     pub(crate) start: Start,
     /// Set this before the tree is shared.
     pub withheld: Withheld,
+    /// The rules that the runner added to the repository's own.
+    pub(crate) leftovers: Ignores,
     /// Also lets only one thread at a time use the staging folder.
     pub(crate) memory: Mutex<Memory>,
     /// What keeps the content of LFS files from the remote, if anything does.
@@ -140,7 +144,7 @@ impl WorkTree {
     ) -> Result<Self, Error> {
         let root = place.make_root()?;
         let (git, cancel) = (place.git(), &place.cancel);
-        let start = match origin {
+        let mut start = match origin {
             Origin::Folder { path, private } => copy_folder(&place, &root, &real(path)?, private)?,
             Origin::Commit { path, reference } => {
                 let path = real(path)?;
@@ -162,6 +166,7 @@ impl WorkTree {
                 copy_commit(&place, &root, history, continued, &sources)?
             }
         };
+        git.judge_by_content().step("make the runner's git directory")?;
         start.layout.save(&place.layout_file()).step("record the starting point")?;
         start.save(&place.start_file()).step("record the starting point")?;
         Ok(Self::of(place, root, start))
@@ -172,6 +177,7 @@ impl WorkTree {
         let root = Root::open(&place.files(), place.owner).step("open the work tree")?;
         let start = Start::load(&place.start_file()).step("read the starting point")?;
         let layout = Layout::load(&place.layout_file()).step("read the starting point")?;
+        root.seal();
         Ok(Self::of(place, root, Start { layout, ..start }))
     }
 
@@ -182,6 +188,7 @@ impl WorkTree {
             root,
             start,
             withheld: Withheld::default(),
+            leftovers: Ignores::default(),
             memory: Mutex::default(),
             lfs_obstacle: Mutex::default(),
         }
@@ -205,6 +212,7 @@ impl WorkTree {
     /// Ignores new files that match these `.gitignore` lines too.
     pub fn ignore(&mut self, patterns: &str) {
         self.start.ignores.add_outer(RepoPath::default(), patterns.into());
+        self.leftovers.add_outer(RepoPath::default(), patterns.into());
     }
 
     /// How the tree differs from what its repository would lead one to expect, a sentence each: submodules

@@ -61,7 +61,11 @@ pub(crate) struct Folder {
 
 impl<'a> Walk<'a> {
     pub(crate) fn new(root: &'a Root) -> Self {
-        Self { root, pending: vec![Folder::default()], ahead: Vec::new() }
+        Self::beneath(root, Folder::default())
+    }
+
+    pub(crate) fn beneath(root: &'a Root, top: Folder) -> Self {
+        Self { root, pending: vec![top], ahead: Vec::new() }
     }
 
     pub(crate) fn enter(&mut self, folder: Folder) {

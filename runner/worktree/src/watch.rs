@@ -7,13 +7,13 @@
 use std::collections::HashMap;
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use jern_policy::RepoPath;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use crate::root::Root;
+use crate::root::{Root, by_descriptor};
 use crate::scan::{Scan, scan};
 use crate::start::Start;
 
@@ -123,8 +123,7 @@ impl Watch {
                 folder => folder?,
             };
             // Watched before it is listed, so that no folder within it arrives unseen.
-            let id =
-                inotify::add_watch(&self.events, format!("/proc/self/fd/{}", folder.as_raw_fd()), WRITES)?;
+            let id = inotify::add_watch(&self.events, by_descriptor(&folder), WRITES)?;
             for entry in rustix::fs::Dir::new(folder)? {
                 let entry = entry?;
                 let may_be_folder =

@@ -15,7 +15,7 @@ use jern_policy::RepoPath;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::start::{fetch_contents, survey_folder};
-pub(crate) use self::store::Store;
+use self::store::Store;
 use crate::Error;
 use crate::git::{Git, to_records};
 use crate::listing::{Listed, is_named};

@@ -59,7 +59,7 @@ impl<'a> Transfer<'a> {
     pub(super) fn new(runners: &Git, server: &'a Server, cancel: &'a Cancel) -> Result<Self, Error> {
         const STEP: &str = "make a git directory for git-lfs";
         let folder = tempfile::tempdir_in(&runners.dir).step(STEP)?;
-        let git = Git { dir: folder.path().to_owned() };
+        let git = Git::at(folder.path().to_owned());
         Git::lay_out(&git.dir, "sha1", "ref: refs/heads/main", "\tbare = true\n").step(STEP)?;
         // An absolute `lfs.storage` would also apply to a remote on this machine, which would then get nothing.
         let store = Store::of(runners).folder;
