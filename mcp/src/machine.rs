@@ -35,6 +35,16 @@ pub trait Machine: Send + Sync {
     /// Puts a question to a person, if one is there.
     async fn ask_human(&self, question: &str) -> Result<String, String>;
 
+    /// The path that `patch` is for. A patch that deletes a link is for the link, and not for where it leads.
+    fn resolve_patched(&self, path: &str, _patch: &str) -> Result<RepoPath, Unresolved> {
+        self.resolve(path)
+    }
+
+    /// Whether git ignores this file, so that it is no part of the change.
+    fn is_ignored(&self, _path: &RepoPath) -> bool {
+        false
+    }
+
     /// What `run_tests` runs, where that is more than the policy's `test_command`, or the policy has none.
     fn test_command(&self) -> Option<String> {
         None

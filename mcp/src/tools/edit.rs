@@ -59,7 +59,10 @@ where
 
 async fn judge(context: Arc<Context>, (path, rewrite): (String, Rewrite)) -> Result<Allowed, Obstacle> {
     let turn = context.editing.clone().lock_owned().await;
-    let path = context.machine.resolve(&path)?;
+    let path = match &rewrite {
+        Rewrite::Patch(patch) => context.machine.resolve_patched(&path, patch)?,
+        _ => context.machine.resolve(&path)?,
+    };
     context.policy.path(&path)?;
     let edit = context.machine.plan_edit(path.clone(), rewrite).await.map_err(Obstacle::Unfit)?;
     // Once a command has gone over a limit, an edit that makes the change no larger is still allowed.
@@ -78,12 +81,20 @@ async fn run(context: Arc<Context>, (path, edit, _turn): Allowed) -> Answer {
     // Not a task of its own: the attempt must not end between the write and its record.
     tokio::task::block_in_place(apply)?;
     (context.report)(Event::EditApplied { path: path.to_string(), lines_changed: added + removed });
-    Ok(format!("Changed {path}: +{added} −{removed}"))
+    let mut reply = format!("Changed {path}: +{added} −{removed}");
+    if context.machine.is_ignored(&path) {
+        reply += "\nNote: git ignores this file, so it is no part of the change, and will not be saved.";
+    }
+    Ok(reply)
 }
 
 fn foresee(context: &Context, input: &Value) -> Result<(), Denial> {
     let Some(path) = input["path"].as_str() else { return Ok(()) };
-    match context.machine.resolve(path) {
+    let resolved = match input["patch"].as_str() {
+        Some(patch) => context.machine.resolve_patched(path, patch),
+        None => context.machine.resolve(path),
+    };
+    match resolved {
         Ok(path) => context.policy.path(&path).map(drop),
         Err(Unresolved::Forbidden(why) | Unresolved::Broken(why)) => Err(Denial::by_runner(why)),
     }

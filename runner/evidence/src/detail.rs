@@ -21,6 +21,15 @@ pub enum Detail {
         /// A shell command.
         command: String,
     },
+    /// What the agent wrote that is in neither patch, and is no change to the work tree that git would see.
+    OtherWork {
+        /// Its stashes and other branches.
+        set_aside: Vec<SetAside>,
+        /// The paths that the repository's rules ignore.
+        ignored: Vec<String>,
+        /// The paths that the runner ignores, as what a build or a test run leaves.
+        leftovers: Vec<String>,
+    },
     /// Something that a reader of the receipt has to know, and that no count can say.
     Note {
         /// The section that it belongs to.
@@ -61,5 +70,24 @@ impl Toolchain {
     /// `from` asks for `wanted` of the tool `name`, and gets `found`.
     pub fn new(name: &str, wanted: &str, from: &str, found: Option<String>) -> Self {
         Self { name: name.to_owned(), wanted: wanted.to_owned(), from: from.to_owned(), found }
+    }
+}
+
+/// A stash, a branch, a tag or a detached commit of the agent's, whose work is not in the work tree.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SetAside {
+    /// As in `stash@{0}` or `the branch try`.
+    pub name: String,
+    /// The file of the evidence that holds it. Null if it could not be saved.
+    pub patch: Option<String>,
+    /// What that file lacks, or why there is none.
+    pub why: Option<String>,
+}
+
+impl SetAside {
+    /// `name` is saved in `patch`, but for what `why` says.
+    pub fn new(name: String, patch: Option<String>, why: Option<String>) -> Self {
+        Self { name, patch, why }
     }
 }

@@ -30,6 +30,8 @@ impl Folder {
     pub const PATCH: &str = "changes.patch";
     /// The change that may not.
     pub const LEFT_OUT_PATCH: &str = "left-out.patch";
+    /// How many stashes and branches get a patch. See [`Self::set_aside_patch`].
+    pub const MAX_SET_ASIDE: usize = 50;
     pub(crate) const BROWSER: &str = "browser";
     /// What the browser loaded, and what went wrong there.
     pub const BROWSER_LOG: &str = "browser/log.jsonl";
@@ -58,6 +60,17 @@ impl Folder {
         Self::REPORT,
         Self::DELIVERY,
     ];
+
+    /// The name of the patch of one stash or branch, counted from 1.
+    pub fn set_aside_patch(number: usize) -> String {
+        format!("set-aside-{number}.patch")
+    }
+
+    /// The name of each patch that a receipt may pin.
+    pub(crate) fn patches() -> impl Iterator<Item = String> {
+        let set_aside = (1..=Self::MAX_SET_ASIDE).map(Self::set_aside_patch);
+        [Self::PATCH, Self::LEFT_OUT_PATCH].map(str::to_owned).into_iter().chain(set_aside)
+    }
 
     /// The evidence that is already at `path`.
     pub fn at(path: impl Into<PathBuf>) -> Self {
@@ -91,8 +104,8 @@ impl Folder {
     /// Gives up a claim under which nothing ran, so that the folder can be used again.
     pub fn release(&self) {
         // Most of them were never made, and the folder stays if it holds anything else.
-        for name in Self::ALL {
-            let _ = fs::remove_file(self.file(name));
+        for name in Self::ALL.map(str::to_owned).into_iter().chain(Self::patches()) {
+            let _ = fs::remove_file(self.file(&name));
         }
         let _ = fs::remove_dir_all(self.file(Self::BROWSER));
         let _ = fs::remove_dir(&self.path);
@@ -159,10 +172,7 @@ impl Folder {
 
     /// The SHA-256 of each file that a receipt pins, as far as they are there.
     pub fn hashes(&self) -> Result<BTreeMap<String, String>, Error> {
-        let names = [Self::PATCH, Self::LEFT_OUT_PATCH, Self::BROWSER_LOG]
-            .map(str::to_owned)
-            .into_iter()
-            .chain(self.screenshots());
+        let names = Self::patches().chain([Self::BROWSER_LOG.to_owned()]).chain(self.screenshots());
         names
             .filter(|name| self.file(name).exists())
             .map(|name| Ok((name.clone(), self.hash(&name)?)))

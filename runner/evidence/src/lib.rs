@@ -30,7 +30,7 @@ mod trace;
 mod verify;
 mod words;
 
-pub use detail::{Detail, Toolchain, Topic};
+pub use detail::{Detail, SetAside, Toolchain, Topic};
 pub use error::Error;
 pub use event::*;
 pub use folder::{Folder, sha256};

@@ -18,7 +18,7 @@ pub enum Parcel {
     Receipt,
     /// The receipt's signature.
     Envelope,
-    /// Both patches.
+    /// The patches.
     Changes,
     /// The browser log and the screenshots.
     Browser,
@@ -47,7 +47,7 @@ impl Parcel {
     /// The folder's files that go in it.
     pub fn contents(self, folder: &Folder) -> Vec<String> {
         let names = match self {
-            Self::Changes => vec![Folder::PATCH.to_owned(), Folder::LEFT_OUT_PATCH.to_owned()],
+            Self::Changes => Folder::patches().collect(),
             Self::Browser => [vec![Folder::BROWSER_LOG.to_owned()], folder.screenshots()].concat(),
             _ => vec![self.name().to_owned()],
         };
@@ -63,7 +63,7 @@ impl Parcel {
             file.strip_prefix('/').is_some_and(|file| file.ends_with(".jpg") && !file.contains(['/', '\0']))
         };
         match self {
-            Self::Changes => [Folder::PATCH, Folder::LEFT_OUT_PATCH].contains(&name),
+            Self::Changes => Folder::patches().any(|patch| patch == name),
             _ => {
                 name == Folder::BROWSER_LOG
                     || name.strip_prefix(Folder::SCREENSHOTS).is_some_and(is_screenshot)

@@ -1,7 +1,7 @@
 //! The change, and the limits that it was held to.
 
 use super::*;
-use crate::{FileChange, LeftOut};
+use crate::{FileChange, LeftOut, SetAside};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Files {
@@ -14,6 +14,15 @@ pub struct Files {
     /// How the work tree, or the published branch, differs from what one would expect.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// The agent's stashes and other branches. They are never published.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub set_aside: Vec<SetAside>,
+    /// What the agent wrote that is not saved, since git ignores it. A folder's path ends in `/`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignored: Vec<String>,
+    /// The same for what builds and test runs are known to leave, such as `__pycache__/`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub leftovers: Vec<String>,
 }
 
 #[derive(Default)]
@@ -37,8 +46,15 @@ impl Section for FilesSection {
     }
 
     fn add_detail(&mut self, receipt: &mut Receipt, detail: &Detail) {
-        if let Detail::Note { about: Topic::Repository, text } = detail {
-            add_once(&mut receipt.files.notes, text);
+        let files = &mut receipt.files;
+        match detail {
+            Detail::Note { about: Topic::Repository, text } => add_once(&mut files.notes, text),
+            Detail::OtherWork { set_aside, ignored, leftovers } => {
+                files.set_aside = set_aside.clone();
+                files.ignored = ignored.clone();
+                files.leftovers = leftovers.clone();
+            }
+            _ => {}
         }
     }
 
@@ -61,7 +77,13 @@ impl Section for FilesSection {
             totals += &format!(", protected: {protected}");
         }
         let left_out = labelled("left out", files.left_out.iter().map(|file| item(&file.path)));
-        let counts = [changed.or(Some("none".to_owned())), Some(totals), left_out];
+        let set_aside = files.set_aside.iter().map(|work| match &work.patch {
+            Some(patch) => format!("{} (in {})", item(&work.name), item(patch)),
+            None => format!("{} (not saved)", item(&work.name)),
+        });
+        let set_aside = labelled("set aside", set_aside);
+        let ignored = labelled("ignored by git, and not saved", files.ignored.iter().map(|path| item(path)));
+        let counts = [changed.or(Some("none".to_owned())), Some(totals), left_out, set_aside, ignored];
         vec![("Files touched", clauses(counts.into_iter().chain(note_clauses(&files.notes))))]
     }
 }
