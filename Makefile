@@ -28,7 +28,7 @@ lint:
 	@scripts/install-test-tools
 	scripts/lint
 	@# `cargo fmt` does not see the modules that a macro declares.
-	rustfmt --edition 2024 --check mcp/src/tools/*.rs runner/evidence/src/sections/*.rs
+	rustfmt --edition 2024 --check mcp/src/tools/*.rs runner/evidence/src/sections/*.rs runner/src/presets/*.rs runner/src/forge/*/*.rs
 
 schemas:
 	cargo build --locked

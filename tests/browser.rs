@@ -234,7 +234,10 @@ fn evaluate_gives_json_or_the_error() {
         evaluate("nothing"),
         evaluate("undefined"),
     ]);
-    world.calls(spec, calls).ok().replied(&[
+    let run = world.calls(spec, calls).ok();
+    // The rejected promise.
+    assert_has(&run.stdout, &["1 console error,"]);
+    run.replied(&[
         "Title",
         r#"{"a":[1,"x"],"b":null}"#,
         "42",
@@ -258,7 +261,7 @@ fn the_console_gives_what_went_wrong() {
     [&replies[2], &run.file("browser/log.jsonl")].iter().for_each(|text| assert_has(text, &faults));
     assert_has(
         &run.stdout,
-        &["1 page on docs.test; 0 screenshots kept as evidence; 3 console errors, 2 failed requests"],
+        &["1 page on docs.test; 0 screenshots kept as evidence; 2 console errors, 2 failed requests"],
     );
 }
 

@@ -20,6 +20,17 @@ fn a_secret_is_in_nothing_that_the_runner_writes() {
 }
 
 #[test]
+fn diagnostics_are_redacted() {
+    let world = World::new();
+    world.set("JERN_LOG", "trace").set("TOKEN", "canary-value");
+    let spec = json!({"secrets": {"TOKEN": {"env": "TOKEN"}}});
+    let run = world.baseline(json!({})).sh_with(spec, r#"curl -s "http://$TOKEN/" -o /dev/null"#).ok();
+    let report = run.stderr.lines().find(|line| line.contains("the proxy reports")).unwrap();
+    assert_has(report, &["[secret:TOKEN]"]);
+    assert_lacks(&run.stderr, &["canary-value"]);
+}
+
+#[test]
 fn a_short_or_missing_secret_is_a_spec_error() {
     let world = World::new();
     world

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::time::Duration;
 
+use crate::fault::Fault;
+
 const ASKING_TIME: Duration = Duration::from_secs(30);
 /// How many of a version manager's shims are looked through.
 const MAX_SHIMS: usize = 200;
@@ -61,10 +63,11 @@ pub(crate) fn is_program(path: &Path) -> bool {
 }
 
 /// The runner's folder beneath an XDG variable, or else beneath that variable's default in the home.
-pub(crate) fn own_folder(variable: &str, default: &str) -> Result<PathBuf, String> {
+pub(crate) fn own_folder(variable: &str, default: &str) -> Result<PathBuf, Fault> {
     let path = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let base = path(variable).or_else(|| Some(path("HOME")?.join(default)));
-    base.map(|base| base.join("jern-runner")).ok_or_else(|| format!("neither {variable} nor HOME is set"))
+    let base = base.ok_or_else(|| Fault::bad(format!("neither {variable} nor HOME is set")))?;
+    Ok(base.join("jern-runner"))
 }
 
 /// What one of the operator's tools prints, if it succeeds.

@@ -46,8 +46,6 @@ pub(crate) async fn basics(view: &mut View) -> Variables {
         ("LOGNAME", USER),
         ("LANG", "C.UTF-8"),
         ("JERN_SANDBOX", "external"),
-        // npm would otherwise ask its registry at every command, and be refused.
-        ("npm_config_update_notifier", "false"),
     ]);
     variables.extend(
         toolchains.variables.iter().map(|(name, path)| ((*name).to_owned(), path.display().to_string())),

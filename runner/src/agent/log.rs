@@ -9,8 +9,8 @@ use jern_evidence::{Folder, RedactedStream};
 use jern_sandbox::{Command, Exit, Sandbox};
 use tokio::io::AsyncReadExt;
 
-use crate::failure::Failure;
-use crate::record::Recorder;
+use crate::fault::Fault;
+use crate::record::{Recorder, redactor};
 
 const MAX_BYTES: usize = 64 << 20;
 const CHUNK_BYTES: usize = 32 << 10;
@@ -28,9 +28,9 @@ pub(crate) struct AgentLog {
 }
 
 impl AgentLog {
-    pub(crate) fn create(recorder: Arc<Recorder>) -> Result<Self, Failure> {
-        let (file, stream) =
-            (recorder.folder.create(Folder::AGENT_LOG)?, RedactedStream::new(recorder.redactor.clone()));
+    pub(crate) fn create(recorder: Arc<Recorder>) -> Result<Self, Fault> {
+        let file = recorder.folder.create(Folder::AGENT_LOG)?;
+        let stream = RedactedStream::new(redactor().clone());
         let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
         Ok(Self { recorder, file, room: MAX_BYTES, stream, decoder, source: None, is_raw: false })
     }
@@ -67,12 +67,13 @@ impl AgentLog {
 
     /// Only shows it.
     pub(super) async fn show(&mut self, bytes: &[u8]) {
-        self.relay(self.recorder.redactor.bytes(bytes).into_owned()).await;
+        self.relay(redactor().bytes(bytes).into_owned()).await;
     }
 
     /// Call once the sandbox is sealed, when no writer is left.
     pub(crate) async fn finish(mut self) {
-        let (mut rest, mut chunk) = (Vec::new(), vec![0; CHUNK_BYTES]);
+        let mut rest = Vec::new();
+        let mut chunk = vec![0; CHUNK_BYTES];
         let source = self.source.take();
         while let Some(Ok(length @ 1..)) = source.as_ref().map(|source| rustix::io::read(source, &mut chunk))
         {

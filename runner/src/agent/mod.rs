@@ -1,139 +1,127 @@
 //! The agent: a command, a known program, or a script that stands in for one.
 
+pub(crate) mod gateway;
+mod known;
 mod log;
-mod presets;
+mod script;
 mod terminal;
 
-use std::io::{Read, Seek, SeekFrom};
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::io;
+use std::path::Path;
 
-use jern_evidence::Folder;
-use jern_mcp::Gate;
+use jern_policy::Policy;
 use jern_sandbox::{Command, Exit, Sandbox, View};
 
+use self::known::Known;
 pub(crate) use self::log::AgentLog;
-use self::presets::Summary;
-pub(crate) use self::presets::{Brief, Launch, Preset};
-use crate::failure::Failure;
-use crate::script::{self, Step};
-use crate::spec;
-
-/// The end of its output is searched for an agent's summary.
-const SUMMARY_SEARCH_BYTES: u64 = 1 << 20;
+use self::script::Script;
+use crate::confine::Confiner;
+use crate::fault::{Fault, require};
+use crate::plan::Program;
+use crate::tools::{Session, Tools};
+use crate::variables::Variables;
 
 pub(crate) enum Agent {
-    Command {
-        argv: Vec<String>,
-        on_terminal: bool,
-    },
-    Preset {
-        preset: Preset,
-        program: PathBuf,
-    },
-    /// Each step with its line number.
-    Script(Vec<(usize, Step)>),
+    Command { argv: Vec<String>, on_terminal: bool },
+    Known(Known),
+    Script(Script),
+}
+
+/// An agent that has all it needs to start.
+pub(crate) enum Ready<'a> {
+    Program { argv: Vec<String>, variables: Variables, on_terminal: bool },
+    Script(&'a Script),
 }
 
 impl Agent {
-    /// Shows a preset's program in `view`.
-    pub(crate) fn from_spec(agent: &spec::Agent, view: &mut View) -> Result<Self, Failure> {
-        if let Some(file) = &agent.script {
-            return script::read(file).map(Self::Script);
+    /// Reads a script, or finds a preset's program and shows it in `view`.
+    pub(crate) fn find(program: &Program, view: &mut View) -> Result<Self, Fault> {
+        match program {
+            Program::Script(file) => Script::read(file).map(Self::Script),
+            Program::Preset(preset, provider) => Known::find(*preset, *provider, view).map(Self::Known),
+            Program::Command { argv, wants_terminal } => {
+                let has_terminal = terminal::is_available();
+                require(
+                    has_terminal || !wants_terminal,
+                    "--tty needs a terminal on standard input and standard error",
+                )?;
+                let on_terminal = *wants_terminal || has_terminal && terminal::is_interactive_shell(argv);
+                Ok(Self::Command { argv: argv.clone(), on_terminal })
+            }
         }
-        if let Some(preset) = agent.preset {
-            return Ok(Self::Preset { preset, program: preset.find(view).map_err(Failure::bad)? });
+    }
+
+    /// Refuses a policy that it could not be run under.
+    pub(crate) fn check(&self, policy: &Policy) -> Result<(), Fault> {
+        match self {
+            Self::Known(known) => known.preset.check(policy),
+            _ => Ok(()),
         }
-        let argv = agent.command.clone().unwrap_or_default();
-        if agent.tty && !terminal::is_available() {
-            return Err(Failure::bad("--tty needs a terminal on standard input and standard error"));
-        }
-        Ok(Self::Command {
-            on_terminal: agent.tty || terminal::is_available() && terminal::is_interactive_shell(&argv),
-            argv,
+    }
+
+    /// Writes a preset's settings into `home`.
+    pub(crate) fn get_ready(
+        &self,
+        confiner: &Confiner,
+        tools: &Tools,
+        home: &Path,
+    ) -> Result<Ready<'_>, Fault> {
+        Ok(match self {
+            Self::Script(script) => Ready::Script(script),
+            Self::Command { argv, on_terminal } => Ready::Program {
+                argv: argv.clone(),
+                variables: tools.variables.clone(),
+                on_terminal: *on_terminal,
+            },
+            Self::Known(known) => {
+                let (argv, variables) = known.configure(confiner, tools, home)?;
+                Ready::Program { argv, variables, on_terminal: false }
+            }
         })
     }
 
-    /// As the trace and the receipt call it.
-    pub(crate) fn kind(&self) -> &'static str {
+    /// Whether an agent that ended by itself, as `exit` says, did well. Its log has to be finished.
+    pub(crate) fn judge(&self, exit: Result<(), Fault>, session: &Session) -> Result<(), Fault> {
         match self {
-            Self::Command { .. } => "command",
-            Self::Preset { preset, .. } => preset.name(),
-            Self::Script(_) => "script",
+            Self::Known(known) => known.judge(exit, session),
+            _ => exit,
         }
     }
+}
 
-    /// Whether it can run commands other than through the tools.
-    pub(crate) fn is_ungated(&self) -> bool {
-        matches!(self, Self::Command { .. }) || self.is_jern()
-    }
-
-    /// The `jern` runtime keeps its own trace and memory in `.jern/`.
-    pub(crate) fn is_jern(&self) -> bool {
-        matches!(self, Self::Preset { preset: Preset::Jern, .. })
-    }
-
-    /// Runs to the agent's own end. The error is why it failed.
-    pub(crate) async fn run(
-        &self,
-        sandbox: &Sandbox,
-        gate: &Arc<Gate>,
-        launch: Launch,
-        log: &mut AgentLog,
-    ) -> Result<(), String> {
-        let (argv, on_terminal) = match self {
-            Self::Script(steps) => return replay(steps, gate, log).await,
-            Self::Command { argv, on_terminal } => (argv.clone(), *on_terminal),
-            Self::Preset { program, .. } => {
-                ([vec![program.display().to_string()], launch.arguments].concat(), false)
-            }
+impl Ready<'_> {
+    /// Runs to the agent's own end.
+    pub(crate) async fn run(self, session: &Session, log: &mut AgentLog) -> Result<(), Fault> {
+        let (argv, variables, on_terminal) = match self {
+            Self::Script(script) => return script.replay(&session.gate, log).await,
+            Self::Program { argv, variables, on_terminal } => (argv, variables, on_terminal),
         };
-        let command = Command::new(&argv).envs(launch.variables).main();
+        let sandbox = &session.tools.confinement.sandbox;
+        let command = Command::new(&argv).envs(variables).main();
         let exit = if on_terminal {
             terminal::run(sandbox, command, log).await
         } else {
             log.run(sandbox, command).await
         };
-        judge(exit, argv.first().map_or("", String::as_str), sandbox)
-    }
-
-    /// A preset's last word, from the end of its finished log.
-    pub(crate) fn summary(&self, folder: &Folder) -> Summary {
-        let Self::Preset { preset, .. } = self else { return None };
-        let (mut log, mut bytes) = (folder.open_file(Folder::AGENT_LOG).ok()?, Vec::new());
-        let start = log.metadata().ok()?.len().saturating_sub(SUMMARY_SEARCH_BYTES);
-        log.seek(SeekFrom::Start(start)).and_then(|_| log.read_to_end(&mut bytes)).ok()?;
-        preset.summary(&String::from_utf8_lossy(&bytes))
+        judge_exit(exit, argv.first().map_or("", String::as_str), sandbox)
     }
 }
 
-fn judge(exit: std::io::Result<Exit>, program: &str, sandbox: &Sandbox) -> Result<(), String> {
-    match exit {
-        Ok(Exit::SUCCESS) => Ok(()),
-        Ok(Exit::KILLED) | Err(_) if sandbox.memory_kills() > 0 => {
-            Err("the agent was killed at the memory bound (limits.memory_mb)".to_owned())
+fn judge_exit(exit: io::Result<Exit>, program: &str, sandbox: &Sandbox) -> Result<(), Fault> {
+    let met_memory_bound = sandbox.memory_kills() > 0;
+    Err(Fault::Agent(match exit {
+        Ok(Exit::SUCCESS) => return Ok(()),
+        Ok(Exit::KILLED) | Err(_) if met_memory_bound => {
+            "the agent was killed at the memory bound (limits.memory_mb)".to_owned()
         }
-        Ok(exit) if sandbox.memory_kills() > 0 => Err(format!(
-            "the agent {exit}, after a process was killed at the memory bound (limits.memory_mb)"
-        )),
-        Ok(exit) => Err(format!("the agent {exit}")),
-        Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => Err(format!(
+        Ok(exit) if met_memory_bound => {
+            format!("the agent {exit}, after a process was killed at the memory bound (limits.memory_mb)")
+        }
+        Ok(exit) => format!("the agent {exit}"),
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => format!(
             "the agent's program {program:?} was not found in the sandbox, which sees the work tree, the system and the folders on PATH; \
              agent.read_only can show it more"
-        )),
-        Err(cause) => Err(format!("the agent's program {program:?} could not be run: {cause}")),
-    }
-}
-
-/// The runner makes a script's calls itself, through the same gate as any agent's.
-async fn replay(steps: &[(usize, Step)], gate: &Arc<Gate>, log: &mut AgentLog) -> Result<(), String> {
-    for (line, step) in steps {
-        let reply = gate.call(&step.tool, step.input()).await;
-        log.write(format!("> {} {}\n{}\n\n", step.tool, step.input(), reply.text.trim_end()).as_bytes());
-        if let Some(why) = step.missed_by(&reply) {
-            log.show(format!("{}\n", reply.text).as_bytes()).await;
-            return Err(format!("line {line} of the script {why}"));
-        }
-    }
-    Ok(())
+        ),
+        Err(cause) => format!("the agent's program {program:?} could not be run: {cause}"),
+    }))
 }

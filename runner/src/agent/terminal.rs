@@ -11,8 +11,8 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::AgentLog;
-use crate::console::Console;
+use super::log::AgentLog;
+use crate::record::console::Console;
 
 const SHELLS: [&str; 6] = ["bash", "sh", "dash", "zsh", "fish", "ksh"];
 
@@ -35,7 +35,8 @@ pub(super) async fn run(sandbox: &Sandbox, command: Command, log: &mut AgentLog)
     let mut resized = signal(SignalKind::window_change())?;
     let mut output = pipe::Receiver::from_owned_fd_unchecked(relay.try_clone()?)?;
     let mut input = pipe::Sender::from_owned_fd_unchecked(relay.try_clone()?)?;
-    (log.source, log.is_raw) = (Some(relay.try_clone()?), true);
+    log.source = Some(relay.try_clone()?);
+    log.is_raw = true;
 
     let console = log.recorder.console.clone();
     console.flush().await;

@@ -1,25 +1,35 @@
 //! One attempt's use of the dependency cache. No fault of the cache's is a fault of the attempt's.
 
 use std::fs::File;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jern_cache::{Roots, Snapshot};
+use jern_cache::{Root, Roots, Snapshot};
 use jern_evidence::sha256;
+use jern_sandbox::{HOME, WORKSPACE};
 use jern_store::Store;
+use jern_worktree::WorkTree;
 use serde_json::json;
 
-use super::Attempt;
-use crate::blocking;
+use crate::confine::Confiner;
 use crate::environment::{Setup, products};
-use crate::failure::Failure;
+use crate::fault::Fault;
+use crate::support::blocking;
+use crate::tools::Toolkit;
 
 const TRANSFER_TIME: Duration = Duration::from_secs(900);
 
+/// Each with its reason, for the receipt.
+pub(super) enum Lookup {
+    Hit(String),
+    Miss(String),
+}
+
 pub(super) struct Cache<'a> {
-    attempt: &'a Attempt,
+    confiner: &'a Confiner,
     roots: Arc<Roots>,
-    store: Result<Store, String>,
+    store: Result<Store, Fault>,
     /// Those that may be read, best first.
     keys: Vec<String>,
     /// The one that is written.
@@ -30,18 +40,19 @@ pub(super) struct Cache<'a> {
 
 impl<'a> Cache<'a> {
     /// Computes the keys, once, before setup can change what they are made from.
-    pub(super) fn new(attempt: &'a Attempt, setup: &Setup, roots: Roots) -> Result<Self, Failure> {
-        let lockfiles = sha256(attempt.tree.fingerprint(|path| setup.lockfiles.is_match(path.as_path()))?);
-        let sources = match attempt.spec.environment.own_setup() {
-            Some(_) => Some(sha256(attempt.tree.fingerprint(|path| products::is_source(&path.to_string()))?)),
+    pub(super) fn new(kit: &'a Toolkit, setup: &Setup, tree: &WorkTree, home: &Path) -> Result<Self, Fault> {
+        let Confiner { plan, identity, .. } = &*kit.confiner;
+        let lockfiles = sha256(tree.fingerprint(|path| setup.lockfiles.is_match(path.as_path()))?);
+        let sources = match plan.environment.own_setup() {
+            Some(_) => Some(sha256(tree.fingerprint(|path| products::is_source(&path.to_string()))?)),
             None => None,
         };
         let key = |branch: Option<&str>, sources: Option<&String>| {
             let mut parts = vec![
-                json!(attempt.environment.revision),
+                json!(kit.environment.revision),
                 json!(setup.command),
                 json!(lockfiles),
-                json!(attempt.spec.repo.shown()),
+                json!(plan.source.shown()),
                 json!(std::env::consts::ARCH),
                 json!(branch),
             ];
@@ -50,19 +61,25 @@ impl<'a> Cache<'a> {
         };
         let with_sources = |branch| sources.as_ref().map(|sources| key(branch, Some(sources)));
         // An agent's branch may have changed what setup does, in files that are no lockfiles.
-        let own_branch = attempt.continued_branch();
+        let own_branch =
+            plan.publish.as_ref().filter(|_| tree.is_continued()).map(|target| target.branch.as_str());
         let mut keys = Vec::new();
         for branch in own_branch.map(Some).into_iter().chain([None]) {
             keys.extend(with_sources(branch));
             keys.push(key(branch, None));
         }
-        let store = attempt
-            .spec
-            .cache
-            .location()
-            .and_then(|location| location.open().map_err(|error| error.to_string()));
+        let store = match &plan.cache {
+            Ok(location) => location.open().map_err(Fault::broken),
+            Err(why) => Err(Fault::broken(why)),
+        };
+        let roots = Roots {
+            workspace: Root { path: tree.path(), seen_at: WORKSPACE },
+            home: Root { path: home.to_owned(), seen_at: HOME },
+            owner: identity.owner(),
+            tools: setup.tools.clone(),
+        };
         Ok(Self {
-            attempt,
+            confiner: &kit.confiner,
             roots: roots.into(),
             store,
             keys,
@@ -71,18 +88,19 @@ impl<'a> Cache<'a> {
         })
     }
 
-    /// Why it was a hit, or why it was a miss.
-    pub(super) async fn restore(&self) -> Result<Result<String, String>, Failure> {
+    /// The error is that of an entry which was half restored, and could not be taken back.
+    pub(super) async fn restore(&self) -> Result<Lookup, Fault> {
         let mut why = "no entry has this key".to_owned();
         for key in &self.keys {
             let entry =
                 match self.transfer(async |store, spool| store.get(&entry_name(key), spool).await).await {
                     Ok(Some(entry)) => entry,
                     Ok(None) => continue,
-                    Err(cause) => return Ok(Err(format!("the cache cannot be read: {cause}"))),
+                    Err(cause) => return Ok(Lookup::Miss(format!("the cache cannot be read: {cause}"))),
                 };
-            let (roots, key, console) =
-                (self.roots.clone(), key.clone(), self.attempt.recorder.console.clone());
+            let roots = self.roots.clone();
+            let key = key.clone();
+            let console = self.confiner.recorder.console.clone();
             let progress = move |done: usize, total| {
                 if done == 1 || done.is_multiple_of(10_000) {
                     console.step(&format!("restoring from the cache: {done} of {total} items"));
@@ -90,48 +108,51 @@ impl<'a> Cache<'a> {
             };
             match blocking(move || jern_cache::restore(&roots, &key, entry, progress)).await {
                 Ok(items) => {
-                    return Ok(Ok(format!("revision, command and lockfiles match; {items} items restored")));
+                    return Ok(Lookup::Hit(format!(
+                        "revision, command and lockfiles match; {items} items restored"
+                    )));
                 }
-                Err(error @ jern_cache::Error::Leftovers(_)) => return Err(Failure::broken(error)),
+                Err(error @ jern_cache::Error::Leftovers(_)) => return Err(Fault::broken(error)),
                 Err(error) => why = format!("the stored entry was refused: {error}"),
             }
         }
-        Ok(Err(why))
+        Ok(Lookup::Miss(why))
     }
 
-    pub(super) async fn snapshot(&self) -> Result<Snapshot, String> {
+    pub(super) async fn snapshot(&self) -> Result<Snapshot, Fault> {
         let roots = self.roots.clone();
-        blocking(move || Snapshot::take(&roots)).await.map_err(|error| error.to_string())
+        blocking(move || Snapshot::take(&roots)).await.map_err(Fault::from)
     }
 
     pub(super) async fn save(
         &self,
-        before: Result<Snapshot, String>,
+        before: Result<Snapshot, Fault>,
         has_products: bool,
-    ) -> Result<(), String> {
+    ) -> Result<(), Fault> {
         let key = self.key_with_sources.as_ref().filter(|_| has_products).unwrap_or(&self.own_key).clone();
         let name = entry_name(&key);
-        let (before, roots, spool) = (before?, self.roots.clone(), self.spool()?);
-        self.attempt.recorder.console.step("saving to the cache");
-        let entry = blocking(move || jern_cache::save(&roots, &before, &key, &spool).map(|_| spool))
-            .await
-            .map_err(|error| error.to_string())?;
+        let before = before?;
+        let roots = self.roots.clone();
+        let spool = self.spool()?;
+        self.confiner.recorder.console.step("saving to the cache");
+        let entry = blocking(move || jern_cache::save(&roots, &before, &key, &spool).map(|_| spool)).await?;
         self.transfer(async |store, _| store.put(&name, entry).await).await
     }
 
     async fn transfer<T>(
         &self,
         work: impl AsyncFnOnce(&Store, File) -> Result<T, jern_store::Error>,
-    ) -> Result<T, String> {
+    ) -> Result<T, Fault> {
+        let store = self.store.as_ref().map_err(Fault::broken)?;
         tokio::select! {
-            result = work(self.store.as_ref()?, self.spool()?) => result.map_err(|error| error.to_string()),
-            () = tokio::time::sleep(TRANSFER_TIME) => Err("it took too long".to_owned()),
-            signal = self.attempt.signals.first() => Err(signal.to_owned()),
+            result = work(store, self.spool()?) => Ok(result?),
+            () = tokio::time::sleep(TRANSFER_TIME) => Err(Fault::broken("it took too long")),
+            signal = self.confiner.signals.first() => Err(Fault::broken(signal)),
         }
     }
 
-    fn spool(&self) -> Result<File, String> {
-        tempfile::tempfile_in(self.attempt.site.scratch.path()).map_err(|cause| cause.to_string())
+    fn spool(&self) -> Result<File, Fault> {
+        Ok(tempfile::tempfile_in(self.confiner.scratch.path())?)
     }
 }
 

@@ -1,125 +1,92 @@
-//! One attempt, from its spec to its receipt.
+//! One attempt, from its plan to its receipt. Each phase has a file, and [`conduct`] calls them in order.
 
-mod branch;
 mod cache;
-mod checkpoint;
+mod checkpoints;
+mod criterion;
 mod deliver;
 mod ending;
-mod equip;
+mod finish;
+mod install;
 mod prepare;
-mod publish;
-pub(crate) mod rescue;
-mod setup;
+mod rescue;
+mod set_up;
 mod verify;
 mod work;
 
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
-use jern_evidence::{Event, Folder, Outcome, Receipt, SigningKey};
-use jern_policy::Policy;
-use jern_worktree::{Checkpoint, WorkTree};
+use jern_evidence::Receipt;
 
+use self::checkpoints::Checkpoints;
+use self::deliver::deliver;
 use self::ending::Ending;
-use crate::agent::Agent;
-use crate::confinement::Site;
-use crate::environment::Environment;
-use crate::environment::products::Products;
-use crate::failure::Failure;
-use crate::policy_files::PolicyFiles;
-use crate::record::Recorder;
-use crate::spec::Spec;
-use crate::stop::Signals;
-use crate::variables::Variables;
-
-pub(crate) struct Attempt {
-    run_id: String,
-    spec: Spec,
-    agent: Agent,
-    policy: Arc<Policy>,
-    tree: Arc<WorkTree>,
-    site: Arc<Site>,
-    recorder: Arc<Recorder>,
-    environment: Environment,
-    policy_files: PolicyFiles,
-    /// The home that setup and the agent share.
-    home: PathBuf,
-    /// So that a later install, under a policy that allows the host, goes to the same registry as setup.
-    registry_variables: Variables,
-    /// What the operator's own setup command built from the project's sources.
-    products: Products,
-    /// A copy of the tree and the home with the dependencies installed, and the project not yet built.
-    pristine: Option<PathBuf>,
-    /// Locked while one is taken, so that an earlier one never overwrites a later.
-    latest_checkpoint: Arc<Mutex<Option<Checkpoint>>>,
-    pushes: Mutex<branch::Pushes>,
-    signals: Signals,
-    chromium: Result<PathBuf, String>,
-    secrets: Variables,
-    signing_key: Option<SigningKey>,
-    began: Instant,
-}
+use self::finish::finish;
+use self::prepare::{Start, prepare};
+use self::set_up::set_up;
+use self::verify::verify;
+use self::work::work;
+use crate::confine::Confiner;
+use crate::fault::Fault;
+use crate::plan::Plan;
+use crate::publish::Publisher;
+use crate::record::console::{self, Console};
 
 pub(crate) struct Finished {
     pub(crate) receipt: Receipt,
     pub(crate) is_delivered: bool,
     /// Dropping this removes the work tree, which the receipt need not wait for.
-    _site: Arc<Site>,
+    _confiner: Arc<Confiner>,
 }
 
 /// Runs an attempt. An error means that nothing ran, or that the receipt or its signature could not be written.
-pub(crate) async fn run(spec: Spec, out: Option<PathBuf>) -> Result<Finished, Failure> {
-    let mut attempt = Attempt::prepare(spec, out).await?;
-    let finished = attempt.conduct().await;
-    attempt.recorder.console.flush().await;
+pub(crate) async fn run(plan: Plan) -> Result<Finished, Fault> {
+    console::name_run(&plan.run_id);
+    let console = Console::start()?;
+    let finished = conduct(plan.into(), console.clone()).await;
+    console.flush().await;
     finished
 }
 
-impl Attempt {
-    /// Every way of ending goes down this one path.
-    async fn conduct(&mut self) -> Result<Finished, Failure> {
-        let mut ending = Ending::default();
-        self.set_up(&mut ending).await.inspect_err(|_| self.recorder.folder.release())?;
-        self.run_agent(&mut ending).await.inspect_err(|_| self.recorder.folder.release())?;
-        let frozen = self.freeze(&mut ending).await;
-        self.verify(frozen.as_ref(), &mut ending).await;
-        self.push_finally(frozen.as_ref(), &mut ending).await;
-        let receipt = self.finish(ending, frozen.is_some_and(|frozen| !frozen.change.files.is_empty()))?;
-        Ok(Finished { is_delivered: self.deliver(&receipt).await, receipt, _site: self.site.clone() })
+/// Every way of ending goes down this one path: seal, save, push, receipt, upload.
+async fn conduct(plan: Arc<Plan>, console: Arc<Console>) -> Result<Finished, Fault> {
+    let began = Instant::now();
+    let Start { kit, mut tree, agent, log, rescue_note, base, signing_key } =
+        prepare(plan.clone(), console).await?;
+    let confiner = kit.confiner.clone();
+    let mut ending = Ending::default();
+
+    let prepared = ending.note(set_up(&kit, &mut tree).await);
+    let tree = Arc::new(tree);
+    let publisher = plan
+        .publish
+        .clone()
+        .zip(base)
+        .map(|(target, base)| Publisher::new(&confiner, target, base, tree.clone()));
+    let checkpoints = Checkpoints::new(&kit, tree.clone(), publisher.as_ref());
+    if let Some(prepared) = &prepared
+        && ending.note(rescue_note.leave(&confiner.scratch)).is_some()
+    {
+        ending.extend(work(&kit, prepared, &tree, &agent, log, &checkpoints).await);
+    }
+    if !confiner.recorder.has_anything_run()
+        && let Some(refusal) = ending.take_refusal()
+    {
+        confiner.recorder.folder.release();
+        return Err(refusal);
     }
 
-    /// Closes the trace, and derives the receipt from it.
-    fn finish(&self, mut ending: Ending, has_change: bool) -> Result<Receipt, Failure> {
-        let Recorder { folder, trace, .. } = &*self.recorder;
-        match folder.hashes() {
-            Ok(files) => _ = trace.record(&Event::Evidence { files }),
-            Err(cause) => ending.fail(format!("the evidence cannot be read back: {cause}")),
+    let frozen = ending.note(checkpoints.freeze().await);
+    if let Some(frozen) = &frozen {
+        ending.extend(checkpoints.over_radius(frozen));
+        if let Some(prepared) = prepared.filter(|_| !ending.is_cut_short()) {
+            ending.extend(verify(&kit, &prepared, &tree, frozen).await);
         }
-        if let Some(why) = trace.failure() {
-            // The trace itself may have no room left to say so.
-            self.recorder.console.warn(&why);
-            ending.fail(why);
+        if let Some(publisher) = &publisher {
+            ending.note(publisher.push_finally(frozen).await);
         }
-        self.signals.received().into_iter().for_each(|signal| ending.interrupt(signal));
-
-        let is_capped = ending.is_capped;
-        let (outcome, reason) = ending.outcome(has_change);
-        let status = match outcome {
-            Outcome::Success | Outcome::Unchanged => "ok",
-            Outcome::Interrupted => "interrupted",
-            _ if is_capped => "budget-denied",
-            _ => "error",
-        };
-        let duration_ms = self.began.elapsed().as_millis() as u64;
-        trace.record(&Event::RunFinished { status: status.to_owned(), outcome, reason, duration_ms });
-        trace.close()?;
-
-        let receipt = Receipt::derive(folder)?;
-        folder.write(Folder::RECEIPT, receipt.to_json())?;
-
-        self.signing_key.iter().try_for_each(|key| folder.write(Folder::ENVELOPE, key.sign(&receipt)))?;
-        self.recorder.console.phase(&format!("The evidence is in {}", folder.path().display()));
-        Ok(receipt)
     }
+    let receipt = finish(&confiner, ending, frozen.as_ref(), began, signing_key.as_ref())?;
+    let is_delivered = deliver(&confiner, publisher.as_ref().zip(frozen.as_ref()), &receipt).await;
+    Ok(Finished { receipt, is_delivered, _confiner: confiner })
 }

@@ -7,21 +7,19 @@ use jern_evidence::{Folder, Trace};
 use jern_worktree::{Cancel, WorkTree};
 use serde::{Deserialize, Serialize};
 
-use super::Attempt;
-use super::checkpoint::{event, write_patches};
-use crate::console::Console;
-use crate::failure::Failure;
-use crate::policy_files::PolicyFiles;
-use crate::scratch::Scratch;
+use super::checkpoints::{event, write_patches};
+use crate::confine::Scratch;
+use crate::fault::Fault;
+use crate::plan::{Plan, PolicyFiles, runs_folder};
+use crate::publish::withhold_workflows;
+use crate::record::console::Console;
 
-/// In the scratch folder from just before the agent starts until its change is saved.
-pub(crate) const NOTE: &str = "note.json";
 const RESCUED_PATCH: &str = "rescued.patch";
 const VERSION: u32 = 1;
 
 /// What a later run needs in order to save this one's change.
 #[derive(Serialize, Deserialize)]
-struct Note {
+pub(super) struct Note {
     version: u32,
     run_id: String,
     out: PathBuf,
@@ -30,29 +28,28 @@ struct Note {
     withholds_workflows: bool,
 }
 
-impl Attempt {
-    pub(super) fn leave_note(&self) -> Result<(), Failure> {
-        let note = Note {
+impl Note {
+    pub(super) fn new(plan: &Plan, out: &Folder, policy: PolicyFiles) -> Self {
+        Self {
             version: VERSION,
-            run_id: self.run_id.clone(),
-            out: self.recorder.folder.path().to_owned(),
-            policy: self.policy_files.clone(),
-            has_secrets: !self.secrets.is_empty(),
-            withholds_workflows: self.spec.withholds_workflows(),
-        };
-        Ok(Folder::at(self.site.scratch.path())
-            .write(NOTE, serde_json::to_vec(&note).map_err(Failure::broken)?)?)
+            run_id: plan.run_id.clone(),
+            out: out.path().to_owned(),
+            policy,
+            has_secrets: !plan.secrets.is_empty(),
+            withholds_workflows: plan.withholds_workflows(),
+        }
     }
 
-    /// Call once the change is saved. A note that stayed would only have it saved twice.
-    pub(super) fn withdraw_note(&self) {
-        let _ = fs::remove_file(self.site.scratch.path().join(NOTE));
+    /// Call just before the agent starts.
+    pub(super) fn leave(&self, scratch: &Scratch) -> Result<(), Fault> {
+        let json = serde_json::to_vec(self).map_err(Fault::broken)?;
+        Ok(Folder::at(scratch.path()).write(Scratch::RESCUE_NOTE, json)?)
     }
 }
 
 pub(super) fn clear_dead_runs(console: &Console) {
     for scratch in Scratch::of_dead_runs() {
-        scratch.drop_ballast();
+        scratch.free_reserve();
         jern_sandbox::remove_leftover_cgroups(&scratch.name());
         match save_change(&scratch) {
             Ok(Some(patch)) => console
@@ -70,13 +67,13 @@ pub(super) fn clear_dead_runs(console: &Console) {
 }
 
 /// Returns where the change went, if there was one.
-fn save_change(scratch: &Scratch) -> Result<Option<PathBuf>, Failure> {
-    let Ok(note) = fs::read(scratch.path().join(NOTE)) else { return Ok(None) };
+fn save_change(scratch: &Scratch) -> Result<Option<PathBuf>, Fault> {
+    let Ok(note) = fs::read(scratch.path().join(Scratch::RESCUE_NOTE)) else { return Ok(None) };
     let note = serde_json::from_slice::<Note>(&note).ok().filter(|note| note.version == VERSION);
-    let note = note.ok_or_else(|| Failure::broken("it is another version's"))?;
+    let note = note.ok_or_else(|| Fault::broken("it is another version's"))?;
     let mut tree = WorkTree::reopen(scratch.place(None, Cancel::default()))?;
     if note.withholds_workflows {
-        super::publish::withhold_workflows(&mut tree);
+        withhold_workflows(&mut tree);
     }
     let checkpoint = tree.checkpoint(&note.policy.pin()?)?;
     if checkpoint.change.files.is_empty() && !checkpoint.has_left_out_patch() {
@@ -89,15 +86,11 @@ fn save_change(scratch: &Scratch) -> Result<Option<PathBuf>, Failure> {
     let is_open = receipt.is_some() && !out.file(Folder::RECEIPT).exists();
     // Without the secrets' values, or the last checkpoint within the limits, there is no telling what may be published.
     if is_open && !note.has_secrets && checkpoint.exceeded.is_none() {
-        write_patches(&tree, &checkpoint, &out, &Default::default())?;
+        write_patches(&tree, &checkpoint, &out)?;
         Trace::resume(&out)?.record(&event(&checkpoint));
         return Ok(Some(out.file(Folder::PATCH)));
     }
-    let out = if receipt.is_some() {
-        out
-    } else {
-        Folder::make(&super::prepare::runs_folder()?.join(&note.run_id))?
-    };
-    out.replace(RESCUED_PATCH, |file| tree.write_whole_patch(&checkpoint, file).map_err(Failure::from))?;
+    let out = if receipt.is_some() { out } else { Folder::make(&runs_folder()?.join(&note.run_id))? };
+    out.replace(RESCUED_PATCH, |file| tree.write_whole_patch(&checkpoint, file).map_err(Fault::from))?;
     Ok(Some(out.file(RESCUED_PATCH)))
 }

@@ -1,13 +1,17 @@
 //! Where a secret value is to be had. It is read again at each use, so it may be rotated meanwhile.
 
+use std::io;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::Duration;
 
-use jern_evidence::Redactor;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncReadExt};
+
+use crate::fault::{Fault, require};
+use crate::record::redactor;
+use crate::support::{blocking, read_at_most};
 
 const MAX_BYTES: u64 = 64 << 10;
 const TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -47,72 +51,61 @@ impl<'de> Deserialize<'de> for Credential {
 }
 
 impl Credential {
-    /// Reads the value, less the newline that ends it, and has `redactor` hide it from now on.
-    pub(crate) async fn read(&self, name: &str, redactor: &Redactor) -> Result<String, String> {
-        let value = tokio::time::timeout(TIME_LIMIT, self.fetch())
-            .await
-            .unwrap_or_else(|_| Err("it took more than 30 s".to_owned()));
-        let value = value
-            .map_err(|why| format!("cannot read {name}: {why}"))?
-            .trim_end_matches(['\r', '\n'])
-            .to_owned();
-        if value.is_empty() || value.contains('\0') {
-            return Err(format!("{name} is empty, or holds a NUL character"));
-        }
-        redactor.hide(name, &value);
-        Ok(value)
+    /// Reads the value, less the newline that ends it. From now on it is redacted, as `name`.
+    pub(crate) async fn read(&self, name: &str) -> Result<String, Fault> {
+        let fetched = tokio::time::timeout(TIME_LIMIT, self.fetch()).await;
+        let fetched = fetched.unwrap_or_else(|_| Err(Fault::bad("it took more than 30 s")));
+        let value = fetched.map_err(|fault| fault.about(format!("cannot read {name}")))?;
+        let value = value.trim_end_matches(['\r', '\n']);
+        require(
+            !value.is_empty() && !value.contains('\0'),
+            format!("{name} is empty, or holds a NUL character"),
+        )?;
+        redactor().hide(name, value);
+        Ok(value.to_owned())
     }
 
-    async fn fetch(&self) -> Result<String, String> {
+    async fn fetch(&self) -> Result<String, Fault> {
         match (&self.env, &self.file, self.command.as_deref()) {
             (Some(variable), ..) => {
-                std::env::var(variable).map_err(|_| format!("the variable {variable} is not set"))
+                std::env::var(variable).map_err(|_| Fault::bad(format!("the variable {variable} is not set")))
             }
             (_, Some(file), _) => {
-                let (path, failed) = (file.clone(), |cause: &dyn ToString| {
-                    format!("{}: {}", file.display(), cause.to_string())
-                });
-                let bytes = crate::blocking(move || super::load::read_at_most(&path, MAX_BYTES + 1))
-                    .await
-                    .map_err(|cause| failed(&cause))?;
-                bounded(&bytes[..]).await.map_err(|why| failed(&why))
+                content_of(file.clone()).await.map_err(|cause| Fault::bad(cause).about(file.display()))
             }
             (.., Some([program, arguments @ ..])) => {
-                let failed = |why: &dyn ToString| format!("{program}: {}", why.to_string());
-                let mut command = tokio::process::Command::new(program);
-                command
-                    .args(arguments)
-                    .stdin(Stdio::null())
-                    .stdout(Stdio::piped())
-                    .stderr(Stdio::null())
-                    .process_group(0)
-                    .kill_on_drop(true);
-                let mut child = command.spawn().map_err(|cause| failed(&cause))?;
-                let value = bounded(child.stdout.take().ok_or("it has no output")?)
-                    .await
-                    .map_err(|why| failed(&why))?;
-                let status = child.wait().await.map_err(|cause| failed(&cause))?;
-                if status.success() { Ok(value) } else { Err(failed(&status)) }
+                output_of(program, arguments).await.map_err(|cause| Fault::bad(cause).about(program))
             }
-            _ => Err("it names no source".to_owned()),
+            _ => Err(Fault::bad("it names no source")),
         }
     }
 }
 
-async fn bounded(source: impl AsyncRead + Unpin) -> Result<String, String> {
+async fn content_of(file: PathBuf) -> io::Result<String> {
+    bounded(&blocking(move || read_at_most(&file, MAX_BYTES + 1)).await?[..]).await
+}
+
+async fn output_of(program: &str, arguments: &[String]) -> io::Result<String> {
+    let mut command = tokio::process::Command::new(program);
+    command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = command.process_group(0).kill_on_drop(true).spawn()?;
+    let value = bounded(child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?).await?;
+    let status = child.wait().await?;
+    if status.success() { Ok(value) } else { Err(io::Error::other(status.to_string())) }
+}
+
+async fn bounded(source: impl AsyncRead + Unpin) -> io::Result<String> {
     let mut value = String::new();
-    let length =
-        source.take(MAX_BYTES + 1).read_to_string(&mut value).await.map_err(|cause| cause.to_string())?;
-    if length as u64 > MAX_BYTES { Err("it is larger than 64 KiB".to_owned()) } else { Ok(value) }
+    let length = source.take(MAX_BYTES + 1).read_to_string(&mut value).await?;
+    if length as u64 > MAX_BYTES { Err(io::Error::other("it is larger than 64 KiB")) } else { Ok(value) }
 }
 
 pub(crate) async fn read_optional(
     credential: Option<&Credential>,
     name: &str,
-    redactor: &Redactor,
-) -> Result<Option<String>, String> {
+) -> Result<Option<String>, Fault> {
     match credential {
-        Some(credential) => credential.read(name, redactor).await.map(Some),
+        Some(credential) => credential.read(name).await.map(Some),
         None => Ok(None),
     }
 }

@@ -1,31 +1,22 @@
-//! The spec: all that an operator says about one attempt.
+//! The spec: all that an operator says about one attempt, as it was written. `Plan` checks it, and fills in defaults.
 
-mod check;
 mod credential;
 mod load;
-mod network;
-mod publish;
-mod repo;
+mod step;
+mod text;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
-use std::time::Duration;
 
-pub(crate) use check::{check_service_url, is_run_id};
-pub(crate) use credential::{Credential, read_optional};
 use jern_policy::Digest;
-use jern_store::Location;
-pub(crate) use load::read_bounded;
-pub(crate) use network::Network;
-pub(crate) use publish::{GitHub, Publish};
-pub(crate) use repo::Repo;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use crate::agent::Preset;
-use crate::machine_size::Size;
-use crate::script::Step;
+pub(crate) use self::credential::{Credential, read_optional};
+pub(crate) use self::step::Step;
+pub(crate) use self::text::{ServiceUrl, is_run_id, local_folder};
+use crate::presets::Preset;
 
 /// Declares parts of the spec. Every field is optional, and an unknown key is an error.
 macro_rules! sections {
@@ -33,7 +24,6 @@ macro_rules! sections {
         $(#[derive(Clone, Debug, Default, Deserialize, JsonSchema)] #[serde(default, deny_unknown_fields)] $item)*
     };
 }
-use sections;
 
 sections! {
     /// All that an operator says about one attempt.
@@ -64,13 +54,19 @@ sections! {
         /// With false, verification runs no inferred test command. The default is true.
         pub(crate) verify: Option<bool>,
         pub(crate) publish: Option<Publish>,
-        pub(crate) evidence: crate::upload::Destination,
+        pub(crate) evidence: Destination,
         /// The spec's own file, which the sandbox must not see.
         #[serde(skip)]
         pub(crate) file: Option<PathBuf>,
-        /// For `env check`: the inferred tests run although nothing changed.
-        #[serde(skip)]
-        pub(crate) is_trial: bool,
+    }
+
+    pub(crate) struct Repo {
+        /// A folder or a git URL. The default is the current folder.
+        pub(crate) source: Option<String>,
+        /// A branch, tag or commit. Without one, a folder is taken as it is on disk.
+        #[serde(rename = "ref")]
+        pub(crate) reference: Option<String>,
+        pub(crate) token: Option<Credential>,
     }
 
     pub(crate) struct Agent {
@@ -114,7 +110,7 @@ sections! {
         pub(crate) setup_hosts: Option<Vec<String>>,
         /// More globs for the files that the cache key is made from.
         pub(crate) lockfiles: Vec<String>,
-        setup_timeout_s: Option<NonZeroU64>,
+        pub(crate) setup_timeout_s: Option<NonZeroU64>,
     }
 
     pub(crate) struct Cache {
@@ -123,16 +119,25 @@ sections! {
     }
 
     pub(crate) struct Limits {
-        time_s: Option<NonZeroU64>,
-        checkpoint_s: Option<NonZeroU64>,
-        grace_s: Option<NonZeroU64>,
-        verification_s: Option<NonZeroU64>,
-        tokens: Option<NonZeroU64>,
-        pids: Option<NonZeroU64>,
+        pub(crate) time_s: Option<NonZeroU64>,
+        pub(crate) checkpoint_s: Option<NonZeroU64>,
+        pub(crate) grace_s: Option<NonZeroU64>,
+        pub(crate) verification_s: Option<NonZeroU64>,
+        pub(crate) tokens: Option<NonZeroU64>,
+        pub(crate) pids: Option<NonZeroU64>,
         pub(crate) memory_mb: Option<NonZeroU64>,
         /// The size of `/tmp`. The default is half of `memory_mb`.
         pub(crate) scratch_mb: Option<NonZeroU64>,
-        egress_mb: Option<NonZeroU64>,
+        pub(crate) egress_mb: Option<NonZeroU64>,
+    }
+
+    pub(crate) struct Network {
+        /// From `host:port` to the `address:port` to dial instead. It grants nothing.
+        pub(crate) resolve: BTreeMap<String, String>,
+        /// Ranges, in CIDR form, that may be dialled although they are not public.
+        pub(crate) allow_private: Vec<String>,
+        /// `http://host:port`
+        pub(crate) upstream_proxy: Option<String>,
     }
 
     pub(crate) struct Gateway {
@@ -164,15 +169,57 @@ sections! {
         pub(crate) serve: Option<String>,
         pub(crate) steps: Vec<Step>,
     }
+
+    pub(crate) struct Publish {
+        /// A git URL. The default is the repository's source, if that is one.
+        pub(crate) remote: Option<String>,
+        /// The default is `jern/` and the run's id. If it exists, the attempt continues from it.
+        pub(crate) branch: Option<String>,
+        /// The pull request's base. The default is the remote's default branch.
+        pub(crate) base: Option<String>,
+        /// The default is `repo.token`, where the remote is the source.
+        pub(crate) token: Option<Credential>,
+        /// Whether changes under `.github/workflows/` may be published.
+        pub(crate) workflows: bool,
+        /// Whether to show the screenshots in the pull request, from a branch of their own.
+        pub(crate) screenshots: bool,
+        pub(crate) github: Option<GitHub>,
+    }
+
+    pub(crate) struct GitHub {
+        pub(crate) api: Option<String>,
+        /// `owner/name`
+        pub(crate) repository: String,
+        /// A token that can write checks and nothing else. The default is `publish.token`.
+        pub(crate) checks_token: Option<Credential>,
+        pub(crate) details_url: Option<String>,
+    }
+
+    /// The spec's `evidence`.
+    #[derive(Serialize)]
+    pub(crate) struct Destination {
+        /// `file:///...` or `s3://...` for a store; `https://...` for Jern's control plane.
+        pub(crate) url: Option<String>,
+        /// The run's token, for the control plane.
+        pub(crate) token: Option<Credential>,
+        /// The age public keys that a store's evidence is encrypted to.
+        pub(crate) recipients: Vec<String>,
+        /// An Ed25519 private key in PEM.
+        pub(crate) signing_key: Option<Credential>,
+    }
 }
 
-impl Agent {
-    /// The model as its provider knows it. Some presets are told `provider/model`.
-    pub(crate) fn pinned_model(&self) -> Option<&str> {
-        let model = self.model.as_deref()?;
-        let bare = ["anthropic/", "openai/"].iter().find_map(|provider| model.strip_prefix(provider));
-        bare.filter(|_| self.preset.is_some()).or(Some(model))
-    }
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, clap::ValueEnum)]
+pub(crate) enum Size {
+    #[serde(rename = "shared-2x")]
+    #[value(name = "shared-2x")]
+    Shared2x,
+    #[serde(rename = "performance-4x")]
+    #[value(name = "performance-4x")]
+    Performance4x,
+    #[serde(rename = "performance-8x")]
+    #[value(name = "performance-8x")]
+    Performance8x,
 }
 
 impl Environment {
@@ -180,96 +227,18 @@ impl Environment {
     pub(crate) fn own_setup(&self) -> Option<&str> {
         self.setup.as_deref().filter(|command| !command.is_empty())
     }
-
-    pub(crate) fn setup_timeout(&self) -> Duration {
-        Duration::from_secs(or(self.setup_timeout_s, 600))
-    }
-}
-
-impl Cache {
-    pub(crate) fn location(&self) -> Result<Location, String> {
-        match &self.url {
-            Some(url) => Location::parse(url).map_err(|fault| format!("cache.url: {fault}")),
-            None => crate::operator::own_folder("XDG_CACHE_HOME", ".cache")
-                .map(|folder| Location::Folder(folder.join("dependencies"))),
-        }
-    }
-}
-
-impl Limits {
-    pub(crate) fn time(&self) -> Duration {
-        Duration::from_secs(or(self.time_s, 2700))
-    }
-
-    pub(crate) fn checkpoint(&self) -> Duration {
-        Duration::from_secs(or(self.checkpoint_s, 180))
-    }
-
-    pub(crate) fn grace(&self) -> Duration {
-        Duration::from_secs(or(self.grace_s, 60))
-    }
-
-    /// For each check.
-    pub(crate) fn verification(&self) -> Duration {
-        Duration::from_secs(or(self.verification_s, 600))
-    }
-
-    pub(crate) fn tokens(&self) -> u64 {
-        or(self.tokens, 2_000_000)
-    }
-
-    pub(crate) fn pids(&self) -> u64 {
-        or(self.pids, 1024)
-    }
-
-    pub(crate) fn egress_mb(&self) -> u64 {
-        or(self.egress_mb, 4096)
-    }
-}
-
-pub(crate) fn or(value: Option<NonZeroU64>, default: u64) -> u64 {
-    value.map_or(default, NonZeroU64::get)
 }
 
 impl Spec {
-    fn credentials(&mut self) -> impl Iterator<Item = &mut Credential> {
-        let publishing = self.publish.iter_mut().flat_map(|publish| {
-            publish
-                .token
-                .iter_mut()
-                .chain(publish.github.iter_mut().flat_map(|github| &mut github.checks_token))
-        });
-        self.secrets
-            .values_mut()
-            .chain(
-                [
-                    &mut self.repo.token,
-                    &mut self.gateway.key,
-                    &mut self.evidence.token,
-                    &mut self.evidence.signing_key,
-                ]
-                .into_iter()
-                .flatten(),
-            )
-            .chain(publishing)
-    }
-
-    fn is_dry_run(&self) -> bool {
-        self.publish.is_none() && self.evidence.url.is_none()
-    }
-
-    /// The operator's files that no sandbox may read, wherever they lie.
-    pub(crate) fn private_files(&self) -> Vec<PathBuf> {
-        let stores = [
-            self.cache.location().ok(),
-            self.evidence.url.as_deref().and_then(|url| Location::parse(url).ok()),
-        ];
-        let stores = stores.into_iter().filter_map(|store| store?.folder().map(PathBuf::from));
-        self.clone()
-            .credentials()
-            .filter_map(|credential| credential.file.clone())
-            .chain(self.file.clone())
-            .chain(stores)
-            .collect()
+    /// The files that its credentials are read from.
+    pub(crate) fn credential_files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let Destination { token, signing_key, .. } = &mut self.evidence;
+        let mut named = vec![&mut self.repo.token, &mut self.gateway.key, token, signing_key];
+        if let Some(publish) = &mut self.publish {
+            named.push(&mut publish.token);
+            named.extend(publish.github.as_mut().map(|github| &mut github.checks_token));
+        }
+        let all = self.secrets.values_mut().chain(named.into_iter().flatten());
+        all.filter_map(|credential| credential.file.as_mut())
     }
 }

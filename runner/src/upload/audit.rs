@@ -6,6 +6,9 @@ use jern_store::Store;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use crate::fault::Fault;
+use crate::support::random_hex;
+
 const FOLDER: &str = "audit";
 const COLUMNS: [&str; 7] = ["ts", "action", "run_id", "by", "outcome", "denied", "refused"];
 
@@ -22,7 +25,7 @@ pub(crate) async fn record(
     action: Action,
     run_id: &str,
     receipt: Option<&Receipt>,
-) -> Result<(), String> {
+) -> Result<(), Fault> {
     let now = jiff::Timestamp::now();
     let by = std::env::var("USER").unwrap_or_else(|_| format!("uid {}", rustix::process::geteuid().as_raw()));
     let record = json!({
@@ -35,16 +38,10 @@ pub(crate) async fn record(
         "denied": receipt.map(|receipt| receipt.policy.denied),
         "refused": receipt.map(|receipt| receipt.network.traffic.refused.values().sum::<u64>()),
     });
-    let name = format!(
-        "{FOLDER}/{:020}-{}.json",
-        now.as_microsecond(),
-        crate::random_hex().map_err(|why| why.to_string())?
-    );
-    store
-        .create(&name, record.to_string().into())
-        .await
-        .map(drop)
-        .map_err(|why| format!("the audit log cannot be written: {why}"))
+    let name = format!("{FOLDER}/{:020}-{}.json", now.as_microsecond(), random_hex()?);
+    let created = store.create(&name, record.to_string().into()).await;
+    created.map_err(|why| Fault::broken(why).about("the audit log cannot be written"))?;
+    Ok(())
 }
 
 /// Oldest first. A record that cannot be read is shown as such, and hides no other.

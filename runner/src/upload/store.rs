@@ -2,25 +2,30 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
+use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use jern_evidence::{Folder, Identities, Parcel, Receipt, Recipients};
 use jern_store::{Location, Store, Stored};
 use serde_json::{Value, json};
 
 use super::audit::{self, Action};
-use super::{Miss, Uploaded, persist, send_parcels};
+use super::parcels::{Miss, Uploaded, persist, send_parcels};
+use crate::confine::Scratch;
+use crate::fault::Fault;
 use crate::spec::is_run_id;
 
 /// Whoever writes this first owns the run's folder. It names the receipt, so that a repeat is known as one.
 const CLAIM: &str = "claim.json";
 const VERSION: u32 = 1;
-const REMOVAL_ROUNDS: u32 = 5;
-const REMOVAL_PAUSE: std::time::Duration = std::time::Duration::from_millis(200);
+/// For a store whose listing lags behind a removal.
+const REMOVAL_PAUSES: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_times(4);
 
 impl From<jern_store::Error> for Miss {
     fn from(error: jern_store::Error) -> Self {
         // The store's client has done its own retrying.
-        Self::Lasting(error.to_string())
+        Self::lasting(error)
     }
 }
 
@@ -33,12 +38,11 @@ pub(super) async fn upload(
     recipients: &Recipients,
     folder: &Folder,
     receipt: &Receipt,
-) -> Result<Uploaded, String> {
-    let (store, run_id) = (location.open().map_err(|why| why.to_string())?, &receipt.run_id);
-    let (name, claim) = (
-        format!("{run_id}/{CLAIM}"),
-        json!({"schema_version": VERSION, "receipt_digest": receipt.digest()}).to_string(),
-    );
+) -> Result<Uploaded, Fault> {
+    let store = location.open()?;
+    let run_id = &receipt.run_id;
+    let name = format!("{run_id}/{CLAIM}");
+    let claim = json!({"schema_version": VERSION, "receipt_digest": receipt.digest()}).to_string();
     let stored = persist(0, async || {
         if !store.create(&name, claim.clone().into()).await? && store.read(&name).await? != claim.as_bytes() {
             return Err(Miss::Lasting(format!(
@@ -54,7 +58,7 @@ pub(super) async fn upload(
     };
     let uploaded = send_parcels(folder, Some(recipients), send).await?;
     persist(0, async || {
-        audit::record(&store, Action::Upload, run_id, Some(receipt)).await.map_err(Miss::Lasting)
+        audit::record(&store, Action::Upload, run_id, Some(receipt)).await.map_err(Miss::lasting)
     })
     .await?;
     Ok(uploaded)
@@ -72,20 +76,21 @@ pub(crate) async fn runs(store: &Store) -> Result<BTreeMap<String, Vec<Stored>>,
 }
 
 /// Removes a run, and goes on until the store itself lists nothing of it.
-pub(crate) async fn remove(store: &Store, run_id: &str) -> Result<(), jern_store::Error> {
-    for round in 0..=REMOVAL_ROUNDS {
-        let objects = store.list(run_id).await?;
-        if objects.is_empty() {
-            return Ok(());
-        } else if round == REMOVAL_ROUNDS {
-            break;
-        }
-        tokio::time::sleep(REMOVAL_PAUSE * round).await;
-        for object in objects {
+pub(crate) async fn remove(store: &Store, run_id: &str) -> Result<(), Fault> {
+    let remove_all = || async {
+        for object in store.list(run_id).await? {
             store.remove(&object.name).await?;
         }
-    }
-    Err(std::io::Error::other(format!("the store still lists {run_id} after its removal")).into())
+        if store.list(run_id).await?.is_empty() {
+            return Ok(());
+        }
+        Err(Miss::Passing(format!("the store still lists {run_id} after its removal")))
+    };
+    remove_all
+        .retry(REMOVAL_PAUSES)
+        .when(|miss| matches!(miss, Miss::Passing(_)))
+        .await
+        .map_err(Fault::broken)
 }
 
 /// One parcel, decrypted as it is read, if the store has it.
@@ -94,13 +99,13 @@ pub(crate) async fn open(
     run_id: &str,
     parcel: Parcel,
     identities: &Identities,
-) -> Result<Option<impl std::io::Read + use<>>, String> {
-    let spool = tempfile::tempfile_in(crate::scratch::Scratch::base()).map_err(|cause| cause.to_string())?;
-    let encrypted = store.get(&object(run_id, parcel), spool).await.map_err(|why| why.to_string())?;
+) -> Result<Option<impl std::io::Read + use<>>, Fault> {
+    let spool = tempfile::tempfile_in(Scratch::base())?;
+    let encrypted = store.get(&object(run_id, parcel), spool).await?;
     encrypted
         .map(|encrypted| identities.decrypt(encrypted))
         .transpose()
-        .map_err(|why| format!("{} cannot be decrypted: {why}", object(run_id, parcel)))
+        .map_err(|why| Fault::broken(format!("{} cannot be decrypted: {why}", object(run_id, parcel))))
 }
 
 pub(crate) async fn fetch(
@@ -108,26 +113,26 @@ pub(crate) async fn fetch(
     run_id: &str,
     identities: &Identities,
     into: &Folder,
-) -> Result<(), String> {
+) -> Result<(), Fault> {
     let claim = store
         .read(&format!("{run_id}/{CLAIM}"))
         .await
-        .map_err(|why| format!("the store has no run {run_id}: {why}"))?;
+        .map_err(|why| Fault::broken(format!("the store has no run {run_id}: {why}")))?;
     let claim: Value = serde_json::from_slice(&claim).unwrap_or_default();
     if claim["schema_version"] != VERSION {
-        return Err(format!(
+        return Err(Fault::broken(format!(
             "{run_id} is stored in format {}, and this runner reads {VERSION}",
             claim["schema_version"]
-        ));
+        )));
     }
     for parcel in Parcel::ALL {
         match open(store, run_id, parcel, identities).await? {
-            Some(plain) => parcel.unpack(plain, into).map_err(|why| format!("{}: {why}", parcel.name()))?,
-            None if parcel == Parcel::Browser => {
-                into.write(Folder::NO_BROWSER_ARCHIVE, "").map_err(|why| why.to_string())?
-            }
+            Some(plain) => parcel
+                .unpack(plain, into)
+                .map_err(|why| Fault::broken(format!("{}: {why}", parcel.name())))?,
+            None if parcel == Parcel::Browser => into.write(Folder::NO_BROWSER_ARCHIVE, "")?,
             None if parcel.is_optional() => {}
-            None => return Err(format!("{} was never delivered", object(run_id, parcel))),
+            None => return Err(Fault::broken(format!("{} was never delivered", object(run_id, parcel)))),
         }
         // As soon as the key has proved right. A fetch that cannot be logged does not go on.
         if parcel == Parcel::ALL[0] {

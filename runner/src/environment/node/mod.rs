@@ -58,6 +58,8 @@ pub(super) fn recipe(folder: &Folder, dialect: Dialect) -> Result<Recipe, String
     let workspace = Workspace::read(folder)?;
     let mut recipe =
         Recipe { needs: vec!["node", "npm"], wants: wants(&workspace.root, &dialect), ..Recipe::default() };
+    // npm would otherwise ask its registry at every command, and be refused.
+    recipe.variables.insert("npm_config_update_notifier".to_owned(), "false".to_owned());
     recipe.leftovers =
         vec!["node_modules/", ".nyc_output/", ".eslintcache", "*.tsbuildinfo", "/.yarn/install-state.gz"];
     if folder.child("coverage").files().next().is_none() {

@@ -1,0 +1,188 @@
+//! Setup: the dependencies come from the cache, or from a command in a sandbox of its own. Then the project is built.
+
+use std::path::{Path, PathBuf};
+
+use jern_evidence::{CacheUse, Detail, Event, Phase, Topic};
+use jern_worktree::{WorkTree, copy_sealed};
+use tokio::task::block_in_place;
+
+use super::cache::{Cache, Lookup};
+use super::install;
+use crate::confine::Confiner;
+use crate::environment::products::Products;
+use crate::environment::{Answer, Build, Setup, install_warnings};
+use crate::fault::Fault;
+use crate::plan::InferredTests;
+use crate::tools::Toolkit;
+use crate::variables::Variables;
+
+/// What setup made, beside what it left in the work tree.
+pub(super) struct Prepared {
+    /// The home that setup and the agent share.
+    pub(super) home: PathBuf,
+    pub(super) registry_variables: Variables,
+    /// Absent where setup had nothing to do, or no check can run.
+    pub(super) pristine: Option<Pristine>,
+    /// What the operator's own setup command built from the project's sources.
+    pub(super) products: Products,
+}
+
+/// Copies with the dependencies installed, and the project not yet built. Each check starts from them.
+#[derive(Clone)]
+pub(super) struct Pristine {
+    pub(super) tree: PathBuf,
+    pub(super) home: PathBuf,
+}
+
+/// Leaves the tree and the home as the agent is to find them. Nothing that it made counts as a change, even if it fails.
+pub(super) async fn set_up(kit: &Toolkit, tree: &mut WorkTree) -> Result<Prepared, Fault> {
+    let Toolkit { confiner, environment, .. } = kit;
+    let recorder = &confiner.recorder;
+    let mut record = jern_evidence::Setup {
+        environment: Some(environment.name.to_owned()),
+        revision: environment.revision.clone(),
+        image: Some(confiner.plan.environment.image.clone().unwrap_or_else(|| "unpinned".to_owned())),
+        cache: CacheUse::None,
+        why: environment.setup.as_ref().err().map(|why| (*why).to_owned()),
+    };
+    for note in &environment.notes {
+        recorder.note(Topic::Setup, note.clone());
+    }
+    let home = confiner.new_home()?;
+    environment.furnish(confiner, &home)?;
+    let has_work = environment.setup.is_ok() || environment.build.first().is_some();
+    if has_work {
+        recorder.phase(Phase::Setup, &format!("Setting up {}", environment.name));
+    }
+
+    let installed = match &environment.setup {
+        Ok(setup) => get_dependencies(kit, setup, tree, &home, &mut record).await,
+        Err(_) => Ok(Variables::new()),
+    };
+    report_toolchains(kit, &home);
+    let mut prepared = installed.map(|registry_variables| Prepared {
+        home,
+        registry_variables,
+        pristine: None,
+        products: Products::default(),
+    });
+    if has_work {
+        if let Ok(installed) = prepared {
+            prepared = build(kit, tree, installed).await;
+        }
+        let absorbed = block_in_place(|| tree.absorb_setup()).map_err(unrecorded);
+        prepared = prepared.and_then(|prepared| absorbed.map(|()| prepared));
+    }
+    recorder.record(Event::Setup(record));
+    prepared
+}
+
+/// Restores them or installs them, and says which in `record`. Returns the variables that name their registries.
+async fn get_dependencies(
+    kit: &Toolkit,
+    setup: &Setup,
+    tree: &WorkTree,
+    home: &Path,
+    record: &mut jern_evidence::Setup,
+) -> Result<Variables, Fault> {
+    let confiner = &*kit.confiner;
+    let console = &confiner.recorder.console;
+    let cache = Cache::new(kit, setup, tree, home)?;
+    let ask = ask_registries(confiner, setup, home);
+    // The package managers are slow to answer, but an entry may count on the files that they give.
+    let (answer, lookup) = if setup.inquiry.may_give_files() {
+        (ask.await, cache.restore().await)
+    } else {
+        tokio::join!(ask, cache.restore())
+    };
+    let Answer { hosts, variables, .. } = answer?;
+    let why_missed = match lookup? {
+        Lookup::Miss(why) => why,
+        Lookup::Hit(why) => {
+            record.cache = CacheUse::Hit;
+            record.why = Some(why);
+            return Ok(variables);
+        }
+    };
+
+    console.step(&format!("cache miss: {why_missed}"));
+    let before = cache.snapshot().await;
+    let job = install::Job { command: &setup.command, hosts, variables: variables.clone() };
+    let installed = match job.run(confiner, tree, home).await {
+        Ok(Some(why)) => Err(Fault::Setup(why)),
+        other => other.map(drop),
+    };
+    let saved = if installed.is_ok() && install_warnings(home).is_empty() {
+        cache.save(before, !find_products(confiner, tree, home).is_empty()).await
+    } else {
+        Err(Fault::broken("setup did not finish"))
+    };
+    record.cache = CacheUse::Miss;
+    record.why = Some(match saved {
+        Ok(()) => format!("{why_missed}; saved"),
+        Err(why) => {
+            console.step(&format!("not cached: {why}"));
+            format!("{why_missed}; not cached: {why}")
+        }
+    });
+    installed.map(|()| variables)
+}
+
+async fn ask_registries(confiner: &Confiner, setup: &Setup, home: &Path) -> Result<Answer, Fault> {
+    let answer = setup.inquiry.ask().await.map_err(Fault::bad)?;
+    for (name, content) in &answer.files {
+        confiner.put(home, name, content)?;
+    }
+    Ok(answer)
+}
+
+fn report_toolchains(kit: &Toolkit, home: &Path) {
+    let recorder = &kit.confiner.recorder;
+    let (toolchains, notes) = kit.environment.toolchains.report(Some(home));
+    recorder.trace.record_detail(&Detail::Toolchains { toolchains });
+    for note in install_warnings(home).into_iter().chain(notes) {
+        recorder.note(Topic::Setup, note);
+    }
+}
+
+/// Keeps a copy for verification, and then builds the project.
+async fn build(kit: &Toolkit, tree: &WorkTree, mut prepared: Prepared) -> Result<Prepared, Fault> {
+    let Toolkit { confiner, environment, .. } = kit;
+    let Confiner { plan, recorder, scratch, .. } = &**confiner;
+    let may_infer = environment.test_command.is_some() && plan.inferred_tests != InferredTests::Never;
+    if may_infer || kit.policy.test_command().is_some() || !plan.acceptance.is_empty() {
+        if matches!(environment.build, Build::WithinSetup { .. }) {
+            prepared.products = find_products(confiner, tree, &prepared.home);
+        }
+        let pristine = Pristine {
+            tree: scratch.path().join("pristine-tree"),
+            home: scratch.path().join("pristine-home"),
+        };
+        block_in_place(|| copy_sealed(&tree.path(), &pristine.tree)).map_err(unrecorded)?;
+        block_in_place(|| copy_sealed(&prepared.home, &pristine.home)).map_err(unrecorded)?;
+        prepared.pristine = Some(pristine);
+    }
+    if let Some(command) = environment.build.first() {
+        recorder.console.step("building the project");
+        let mut variables = confiner.variables.clone();
+        variables.extend(prepared.registry_variables.clone());
+        environment.add_installed(&mut variables, &tree.path(), &prepared.home);
+        // With no network, as in a check. The agent starts all the same, since its task may be to mend this.
+        let job = install::Job { command, hosts: Vec::new(), variables };
+        if let Some(why) = job.run(confiner, tree, &prepared.home).await? {
+            recorder.note(Topic::Setup, format!("the project did not build before the agent started: {why}"));
+        }
+    }
+    Ok(prepared)
+}
+
+fn find_products(confiner: &Confiner, tree: &WorkTree, home: &Path) -> Products {
+    if confiner.plan.environment.own_setup().is_none() {
+        return Products::default();
+    }
+    block_in_place(|| Products::find(&tree.path(), home, |path| tree.started_with(path)))
+}
+
+fn unrecorded(cause: impl ToString) -> Fault {
+    Fault::broken(cause).about("what setup made cannot be recorded")
+}

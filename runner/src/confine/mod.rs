@@ -1,0 +1,12 @@
+//! Sandboxes, each with its proxy, and what runs in them: commands, Chromium and services.
+
+pub(crate) mod chromium;
+mod confinement;
+mod scratch;
+pub(crate) mod services;
+pub(crate) mod shell;
+mod supervise;
+
+pub(crate) use self::confinement::{Confinement, Confiner, Purpose, Sockets, listen, loopback};
+pub(crate) use self::scratch::Scratch;
+pub(crate) use self::supervise::{Confined, Stop, Supervised, supervise};

@@ -1,0 +1,37 @@
+//! What the runner needs of a forge.
+
+use jern_evidence::Receipt;
+use jern_mcp::GitHubRead;
+use serde_json::Value;
+
+use crate::fault::Fault;
+
+/// The service that hosts a repository.
+#[async_trait::async_trait]
+pub(crate) trait Forge: Send + Sync {
+    /// Opens the pull request, or updates the branch's open one. Returns its `number` and `url`.
+    async fn propose(&self, proposal: &Proposal<'_>) -> Result<Value, Fault>;
+
+    /// Puts the receipt on `commit`, as a check. Returns its `id` and `url`.
+    async fn create_check(&self, commit: &str, receipt: &Receipt) -> Result<Value, Fault>;
+
+    /// Answers one of the four tools that read issues, pull requests and checks.
+    async fn read(&self, what: GitHubRead) -> Result<String, Fault>;
+}
+
+/// What a pull request says. All of it is plain text.
+pub(crate) struct Proposal<'a> {
+    pub(crate) branch: &'a str,
+    pub(crate) base: &'a str,
+    pub(crate) title: &'a str,
+    pub(crate) summary: Option<String>,
+    pub(crate) questions: Vec<String>,
+    pub(crate) pictures: Option<Pictures>,
+    pub(crate) receipt: &'a Receipt,
+}
+
+/// Screenshots that the remote has.
+pub(crate) struct Pictures {
+    pub(crate) commit: String,
+    pub(crate) names: Vec<String>,
+}

@@ -1,0 +1,130 @@
+//! Which agent runs, and how it reaches a model.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use jern_evidence::Price;
+
+use crate::fault::{Fault, require};
+use crate::presets::{Definition, Provider};
+use crate::spec::{Credential, ServiceUrl, Spec};
+use crate::variables::Variables;
+
+pub(crate) struct AgentPlan {
+    pub(crate) program: Program,
+    /// The only model that may be called, as its provider knows it.
+    pub(crate) model: Option<String>,
+    pub(crate) gateway: Option<GatewayPlan>,
+    pub(crate) variables: Variables,
+    /// Files and folders of the machine that the agent may read.
+    pub(crate) read_only: Vec<PathBuf>,
+}
+
+pub(crate) enum Program {
+    Command { argv: Vec<String>, wants_terminal: bool },
+    Preset(&'static dyn Definition, Provider),
+    Script(PathBuf),
+}
+
+pub(crate) struct GatewayPlan {
+    pub(crate) url: ServiceUrl,
+    pub(crate) key: Option<Credential>,
+    /// These win over the built-in list.
+    pub(crate) prices: BTreeMap<String, Price>,
+}
+
+impl AgentPlan {
+    pub(super) fn new(spec: &Spec) -> Result<Self, Fault> {
+        let program = Program::new(spec)?;
+        for path in &spec.agent.read_only {
+            require(path.exists(), format!("agent.read_only: {} does not exist", path.display()))?;
+        }
+        let mut model = spec.agent.model.as_deref();
+        // Some presets are told `provider/model`.
+        if let (Program::Preset(..), Some(("anthropic" | "openai", bare))) =
+            (&program, model.and_then(|model| model.split_once('/')))
+        {
+            model = Some(bare);
+        }
+        Ok(Self {
+            model: model.map(str::to_owned),
+            gateway: GatewayPlan::new(spec, &program)?,
+            variables: spec.agent.env.clone(),
+            read_only: spec.agent.read_only.clone(),
+            program,
+        })
+    }
+
+    /// Whether it is the `jern` runtime, which keeps its own tools, and its own files in `.jern/`.
+    pub(crate) fn is_runtime(&self) -> bool {
+        matches!(self.program, Program::Preset(preset, _) if preset.is_runtime())
+    }
+
+    /// Whether it can run commands other than through the tools.
+    pub(crate) fn is_ungated(&self) -> bool {
+        matches!(self.program, Program::Command { .. }) || self.is_runtime()
+    }
+
+    /// As the trace and the receipt call it.
+    pub(crate) fn kind(&self) -> &'static str {
+        match self.program {
+            Program::Command { .. } => "command",
+            Program::Preset(preset, _) => preset.name(),
+            Program::Script(_) => "script",
+        }
+    }
+}
+
+impl Program {
+    fn new(spec: &Spec) -> Result<Self, Fault> {
+        let agent = &spec.agent;
+        match (&agent.command, agent.preset, &agent.script) {
+            (Some(argv), None, None) => {
+                require(
+                    argv.first().is_some_and(|program| !program.is_empty()),
+                    "agent.command: it names no program",
+                )?;
+                Ok(Self::Command { argv: argv.clone(), wants_terminal: agent.tty })
+            }
+            (None, Some(preset), None) => {
+                let has_task = spec.task.as_ref().is_some_and(|task| !task.trim().is_empty());
+                require(has_task, "task: a preset needs one; give --task")?;
+                let preset = preset.definition();
+                Ok(Self::Preset(
+                    preset,
+                    preset.provider().unwrap_or_else(|| Provider::of(agent.model.as_deref())),
+                ))
+            }
+            (None, None, Some(file)) => Ok(Self::Script(file.clone())),
+            (None, None, None) => Err(Fault::bad(
+                "there is no agent to run; give --agent NAME, --script FILE or `-- COMMAND`, or `agent` in a spec",
+            )),
+            _ => Err(Fault::bad("agent: give only one of command, preset and script")),
+        }
+    }
+}
+
+impl GatewayPlan {
+    fn new(spec: &Spec, program: &Program) -> Result<Option<Self>, Fault> {
+        let is_dry_run = spec.publish.is_none() && spec.evidence.url.is_none();
+        let mut key = spec.gateway.key.clone();
+        let url = match (&spec.gateway.url, program) {
+            (Some(url), _) => url,
+            // A dry run of a preset goes to its provider, with the operator's usual key.
+            (None, Program::Preset(_, provider)) if is_dry_run => {
+                key.get_or_insert(Credential {
+                    env: Some(provider.key_variable().to_owned()),
+                    ..Credential::default()
+                });
+                provider.url()
+            }
+            (None, Program::Command { .. } | Program::Script(_)) if key.is_none() => return Ok(None),
+            (None, _) => return Err(Fault::bad("gateway.url: it is missing")),
+        };
+        Ok(Some(Self {
+            url: ServiceUrl::parse("gateway.url", url)?,
+            key,
+            prices: spec.gateway.prices.clone(),
+        }))
+    }
+}

@@ -1,0 +1,8 @@
+//! The `jern` tools' side of a sandbox. What each tool does, and how policy judges it, is in `jern-mcp`.
+
+mod kit;
+mod machine;
+mod question;
+
+pub(crate) use self::kit::{Session, Toolkit, Workplace};
+pub(crate) use self::machine::Tools;
