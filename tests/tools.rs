@@ -206,3 +206,20 @@ fn a_cut_line_points_only_to_a_line_that_exists() {
         "has 2 lines; call read_file with offset 2",
     ]);
 }
+
+#[test]
+fn an_allowed_command_cannot_run_a_second_one() {
+    let world = World::new();
+    world.baseline(json!({"shell_allow": ["ls", "test"]})).write("repo/b c.txt", "");
+    let commands = [
+        r"ls ${v:=$'x[\044(touch made)]'} ${HOME:v:1}",
+        r"ls ${v:=$'x[\044(touch made)]'} ${x[v]}",
+        "test -v 'x[$''(touch made)]'",
+        "ls a.* 'b c.txt'",
+        "ls",
+    ];
+    let calls = commands.iter().map(|command| json!(["shell", {"command": command}])).collect();
+    let run = world.calls(json!({}), calls).ok();
+    let replies = run.replied(&["ERROR $NAME", "ERROR $NAME", "exit status 2", "a.txt\nb c.txt\n", "a.txt"]);
+    assert_lacks(&replies[4], &["made"]);
+}

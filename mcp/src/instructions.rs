@@ -48,7 +48,8 @@ fn commands(policy: &Policy) -> String {
         (Err(_), _) => "- Commands: none.".to_owned(),
         (Ok(_), Ok(_)) => "- Commands: any.".to_owned(),
         (Ok(_), Err(_)) => format!(
-            "- Commands: only {}, with any arguments after it. None may hold ; & | > < $( a backtick or a newline, even quoted.",
+            "- Commands: only {}, with any arguments after it. None may hold ; & | > < $( a backtick or a newline, even quoted. \
+             Quotes, globs and $NAME work, and no other expansion does.",
             entries(policy, "shell_allow").join(", ")
         ),
     }

@@ -4,8 +4,9 @@ use std::fmt;
 
 use serde::Deserialize;
 
-/// What could make one command line run a second command or write a file. They count even when
-/// quoted: telling a quoted `;` from a live one would take a whole shell parser.
+use crate::line;
+
+/// Jern's rule: a command that holds one of these matches no entry, even if it is quoted.
 const OPERATORS: [&str; 8] = [";", "&", "|", "`", "$(", ">", "<", "\n"];
 
 /// The first operator in `command` that keeps `shell_allow` from matching it.
@@ -21,6 +22,7 @@ impl CommandPrefix {
     pub(crate) fn matches(&self, command: &str) -> bool {
         command.strip_prefix(&self.0).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '))
             && operator_in(command).is_none()
+            && line::rewrite(command).is_ok()
     }
 }
 

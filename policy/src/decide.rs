@@ -1,9 +1,11 @@
 //! The effective policy, and its decisions.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::num::NonZeroU64;
 
 use crate::command::operator_in;
+use crate::line;
 use crate::rules::{Memory, Rules};
 use crate::tool::{default_packs, policy_name};
 use crate::{Decision, Denial, Document, Grant, Host, HostPattern, Remedy, RepoPath, Service, WEB_PORTS};
@@ -101,21 +103,36 @@ impl Policy {
     pub fn command(&self, command: &str) -> Decision {
         self.not_denied("shell")?;
         let grants = |rules: &Rules| {
-            rules.allow.iter().any(|entry| entry.matches("shell"))
-                || rules.shell_allow.iter().any(|entry| entry.matches(command))
+            allows_any_command(rules) || rules.shell_allow.iter().any(|entry| entry.matches(command))
         };
         self.grant(|source| grants(&source.rules)).ok_or_else(|| {
             let source = self.pinned.label();
             let entries = distinct(self.sources().flat_map(|source| &source.rules.shell_allow).map(|e| format!("`{e}`")));
-            let (why, remedy) = match operator_in(command) {
-                Some(operator) => (
+            let (why, remedy) = match (operator_in(command), line::rewrite(command)) {
+                (Some(operator), _) => (
                     format!("it holds {operator:?}, which shell_allow in {source} never matches, even quoted; run one plain command at a time"),
                     Remedy::add("allow", "shell"),
                 ),
-                None => (format!("it matches no entry of shell_allow in {source}"), Remedy::add("shell_allow", command)),
+                (None, Err(why)) => (
+                    format!("{why}. shell_allow in {source} matches only a plain command"),
+                    Remedy::add("allow", "shell"),
+                ),
+                (None, Ok(_)) => (format!("it matches no entry of shell_allow in {source}"), Remedy::add("shell_allow", command)),
             };
             self.pinned.denies(format!("this command is not allowed: {why}. Allowed: {}", listed(entries)), remedy)
         })
+    }
+
+    /// What a shell is to be given for `command`, if that is allowed.
+    ///
+    /// Unless every command is, this is a line written afresh, in which the shell can only expand file names
+    /// and plain variables.
+    pub fn shell_line<'a>(&self, command: &'a str) -> Result<Cow<'a, str>, Denial> {
+        self.command(command)?;
+        if self.sources().any(|source| allows_any_command(&source.rules)) {
+            return Ok(command.into());
+        }
+        line::rewrite(command).map(Cow::Owned).map_err(|why| Denial::by_runner(why.to_string()))
     }
 
     /// May `path`, with its links already resolved, be changed?
@@ -233,6 +250,10 @@ impl Document {
     fn denies(&self, message: String, remedy: Remedy) -> Denial {
         Denial { by: self.label(), message, remedy: Some(remedy) }
     }
+}
+
+fn allows_any_command(rules: &Rules) -> bool {
+    rules.allow.iter().any(|entry| entry.matches("shell"))
 }
 
 fn distinct<T: PartialEq>(items: impl Iterator<Item = T>) -> Vec<T> {

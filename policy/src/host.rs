@@ -108,7 +108,8 @@ impl HostPattern {
         }
     }
 
-    pub(crate) fn is_any(&self) -> bool {
+    /// Whether the entry covers every host.
+    pub fn is_any(&self) -> bool {
         self.names == Names::Any
     }
 

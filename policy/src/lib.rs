@@ -26,6 +26,7 @@ mod document;
 mod explain;
 mod host;
 pub mod json;
+mod line;
 mod path;
 mod pin;
 mod rules;

@@ -30,7 +30,8 @@ pub(super) fn tools() -> Vec<Tool> {
 async fn shell(context: Arc<Context>, Shell { command, timeout_s }: Shell) -> Answer {
     let seconds = timeout_s.unwrap_or(SHELL_TIME.as_secs_f64()).min(LONGEST_SHELL_TIME.as_secs_f64());
     let limit = Duration::try_from_secs_f64(seconds).ok().filter(|limit| !limit.is_zero());
-    run(&context, &command, limit.ok_or("timeout_s must be above 0")?).await
+    let line = context.policy.shell_line(&command).map_err(|denial| format!("refused: {denial}"))?;
+    run(&context, &line, limit.ok_or("timeout_s must be above 0")?).await
 }
 
 async fn run_tests(context: Arc<Context>, _: Nothing) -> Answer {
