@@ -138,3 +138,20 @@ fn setups_share_of_an_edited_file_reaches_verification_but_not_the_patch() {
     assert_has(&run.stdout, &["a.txt +1 −1"]);
     assert_lacks(&run.file("changes.patch"), &["setup", "new mode"]);
 }
+
+#[test]
+fn setup_reaches_this_machine_only_by_a_name_that_the_operator_wrote() {
+    let world = World::new();
+    world.write("hosts", "127.0.0.1 admin.corp.test\n").origin();
+    let own_hosts = ["unshare", "--mount", "sh", "-c", "mount --bind hosts /etc/hosts && exec \"$@\"", "-"];
+    let answer = |hosts: &[&str]| {
+        let command = "for way in '' -p '--noproxy admin.corp.test'; do curl -s $way -d x http://admin.corp.test:9000/reset; done > ~/answer; true";
+        let spec = merged(setup(command), json!({"environment": {"setup_hosts": hosts}}));
+        world.start_under(&own_hosts, merged(shell_agent("cat ~/answer"), spec)).wait().ok().log()
+    };
+    for wildcard in ["*:9000", "*.corp.test:9000"] {
+        assert_has(&answer(&["registry.test", wildcard]), &["resolves to a loopback address"]);
+    }
+    assert_eq!(world.origin_log(), "");
+    assert_eq!(answer(&["*:9000", "admin.corp.test:9000"]), "got 1".repeat(3));
+}

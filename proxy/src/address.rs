@@ -22,10 +22,12 @@ pub(crate) enum Class {
     Unspecified,
 }
 
-/// Who chose the host that an address belongs to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Who chose the host that an address belongs to, from the least trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum ChosenBy {
     Sandbox,
+    /// The sandbox, beneath a domain that the operator named. It may be on a private network, and not on this machine.
+    SandboxWithinDomain,
     Operator,
 }
 
@@ -37,12 +39,18 @@ pub(crate) fn judge(
     own: &[IpAddr],
 ) -> Result<(), Class> {
     let address = embedded_v4(address);
-    let is_excepted =
-        chosen_by == ChosenBy::Operator || allow_private.iter().any(|range| range.contains(&address));
     let class = match address {
         IpAddr::V4(address) => classify_v4(address),
         IpAddr::V6(address) => classify_v6(address),
     };
+    let is_trusted = match chosen_by {
+        ChosenBy::Sandbox => false,
+        ChosenBy::SandboxWithinDomain => {
+            matches!(class, Class::Private | Class::Shared) && !own.contains(&address)
+        }
+        ChosenBy::Operator => true,
+    };
+    let is_excepted = is_trusted || allow_private.iter().any(|range| range.contains(&address));
     match if class == Class::Public && own.contains(&address) { Class::Own } else { class } {
         Class::Public => Ok(()),
         never @ (Class::LinkLocal | Class::Metadata | Class::Multicast | Class::Unspecified) => Err(never),
@@ -171,6 +179,17 @@ mod tests {
         ];
         for (address, expected) in cases {
             assert_eq!(class(address), expected, "{address}");
+        }
+    }
+
+    #[test]
+    fn a_host_beneath_a_named_domain_may_be_private_but_not_on_this_machine() {
+        let own = ["10.0.0.7".parse().unwrap()];
+        for (address, is_dialled) in
+            [("10.0.0.8", true), ("10.0.0.7", false), ("127.0.0.1", false), ("::1", false)]
+        {
+            let verdict = judge(address.parse().unwrap(), ChosenBy::SandboxWithinDomain, &[], &own);
+            assert_eq!(verdict.is_ok(), is_dialled, "{address}");
         }
     }
 

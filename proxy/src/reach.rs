@@ -12,7 +12,7 @@ use crate::connector::Target;
 pub enum Reach {
     /// What the policy's `network_allow` names, at public addresses.
     Policy(Arc<Policy>),
-    /// Setup's registries. The operator supplied them, so they may be mirrors at private addresses.
+    /// Setup's registries. Those that the operator names may be mirrors at private addresses.
     Setup(Vec<HostPattern>),
 }
 
@@ -32,17 +32,24 @@ impl Reach {
         }
         let chosen_by = match self {
             Self::Policy(policy) => policy.host(host, port).map(|_| ChosenBy::Sandbox)?,
-            Self::Setup(hosts)
-                if hosts.iter().any(|entry| entry.names(host) && entry.ports().contains(&port)) =>
-            {
-                ChosenBy::Operator
-            }
-            Self::Setup(_) => {
-                return Err(Denial::by_runner(format!(
+            Self::Setup(hosts) => setup_chooser(hosts, host, port).ok_or_else(|| {
+                Denial::by_runner(format!(
                     "{host}:{port} is not a setup host; add it to environment.setup_hosts in the spec"
-                )));
-            }
+                ))
+            })?,
         };
         Ok(Target { host: host.to_string(), port, chosen_by })
     }
+}
+
+/// Who chose a host of setup's, by the narrowest entry that covers it. A wildcard leaves the choice to setup,
+/// which runs the repository's code.
+fn setup_chooser(entries: &[HostPattern], host: &Host, port: u16) -> Option<ChosenBy> {
+    let covering = entries.iter().filter(|entry| entry.names(host) && entry.ports().contains(&port));
+    let chooser = |entry: &HostPattern| match entry.host() {
+        Some(_) => ChosenBy::Operator,
+        None if entry.is_any() => ChosenBy::Sandbox,
+        None => ChosenBy::SandboxWithinDomain,
+    };
+    covering.map(chooser).max()
 }
