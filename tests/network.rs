@@ -302,3 +302,52 @@ tunnel("raw.test:7000")
         listener.incoming().map_while(Result::ok).count()
     );
 }
+
+#[test]
+fn a_half_close_reaches_an_origin_that_answers_only_after_it() {
+    let (world, spec) = allowing(&["docs.test"]);
+    let program = r#"
+ways = [
+    (lambda: tunnel("docs.test:80"), "/after-end"),
+    (lambda: socket.create_connection(("docs.test", 80)), "/after-end"),
+    (lambda: socket.create_connection(PROXY), "http://docs.test/after-end"),
+]
+for connect, path in ways:
+    for method, more in [("GET", "\r\n"), ("POST", "Content-Length: 300000\r\n\r\n" + "a" * 300_000)]:
+        client = connect()
+        client.settimeout(60)
+        client.sendall(f"{method} {path} HTTP/1.1\r\nHost: docs.test\r\n{more}".encode())
+        client.shutdown(socket.SHUT_WR)
+        print(rest(client).decode().split("\r\n\r\n")[1])
+"#;
+    assert_eq!(python(&world, spec, program).ok().log(), "end after 0 bytes\ngot 300000\n".repeat(3));
+}
+
+/// A world with Node's HTTP/2 server, which speaks first, behind `rpc.test` at this port.
+fn serving_http2(port: u16) -> (World, Value) {
+    let world = World::with_toolchains();
+    world.baseline(json!({"environment": {"network_allow": ["rpc.test", "rpc.test:50051"]}, "policy": {}}));
+    let server =
+        "require('http2').createServer((_, reply) => reply.end('pong\\n')).listen(9500, '127.0.0.1')";
+    world.serve(9500, std::process::Command::new("node").args(["-e", server]));
+    (world, json!({"network": {"resolve": {format!("rpc.test:{port}"): "127.0.0.1:9500"}}}))
+}
+
+#[test]
+fn plain_http2_passes_on_a_named_port_whichever_side_speaks_first() {
+    let (world, spec) = serving_http2(50051);
+    let script = r#"for n in $(seq 10); do curl -sp --http2-prior-knowledge http://rpc.test:50051/; done
+        node -e "const session = require('http2').connect('http://rpc.test:50051');
+                 session.request().on('close', () => session.close()).pipe(process.stdout)""#;
+    let run = world.sh_with(spec, script).ok();
+    assert_eq!((run.log(), run.fact("/network/contacts")), ("pong\n".repeat(11), &json!({"rpc.test": 11})));
+}
+
+#[test]
+fn plain_http2_on_the_webs_port_is_refused_with_the_reason() {
+    let (world, spec) = serving_http2(80);
+    let script = "for n in 1 2 3; do curl -sp --http2-prior-knowledge http://rpc.test/ || echo failed; done";
+    let run = world.sh_with(spec, script).ok();
+    assert_eq!((run.log(), run.fact("/network/refused")), ("failed\n".repeat(3), &json!({"rpc.test": 3})));
+    assert_has(&run.stderr, &["HTTP/2 without TLS"]);
+}

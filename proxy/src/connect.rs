@@ -7,10 +7,11 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
+use crate::client::{Client, Rewound, read_some};
+use crate::dial::Dialled;
 use crate::forward::Sequel;
 use crate::judge::Entrance;
 use crate::proxy::{HANDSHAKE_TIME, Rejection};
-use crate::tunnel::{Client, Dialled, Rewound, read_some};
 use crate::{Proxy, head};
 
 const TUNNEL_IS_OPEN: &str = "HTTP/1.1 200 OK\r\n\r\n";
@@ -42,9 +43,7 @@ impl Proxy {
     }
 
     async fn converse_until_tunnel(self: Arc<Self>, client: Client) -> Option<(Client, Dialled)> {
-        let Sequel::Tunnel { client, dialled } =
-            self.converse(client.rewound(), Entrance::Proxy, None).await?
-        else {
+        let Sequel::Tunnel { client, dialled } = self.converse(client, Entrance::Proxy, None).await? else {
             return None;
         };
         let parts = client.await.ok()?.downcast::<TokioIo<Rewound>>().ok()?;

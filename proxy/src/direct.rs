@@ -11,10 +11,11 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
+use crate::client::Client;
 use crate::greeting::{self, Greeting};
 use crate::judge::{Entrance, Refusal};
 use crate::proxy::HANDSHAKE_TIME;
-use crate::tunnel::{ACCESS_DENIED, Client};
+use crate::tunnel::ACCESS_DENIED;
 use crate::{Proxy, Reach, Via};
 
 const SHARED_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 1);
@@ -77,12 +78,15 @@ impl Proxy {
 
         let host = match (greeting, own) {
             (Ok(Greeting::Http), _) | (Ok(Greeting::Other), None) if asked.port() != 443 => {
-                return self
-                    .serve_requests(client.rewound(), Entrance::Direct { port: asked.port() }, None)
-                    .await;
+                return self.serve_requests(client, Entrance::Direct { port: asked.port() }, None).await;
             }
             (_, Some(host)) | (Ok(Greeting::Tls(Some(host))), None) => host,
             (Ok(Greeting::Nothing) | Err(_), None) => return,
+            (Ok(Greeting::Http2), None) => {
+                let why = "HTTP/2 without TLS passes only to a host that is allowed by its exact name, \
+                           on a port other than 80 and 443";
+                return drop(self.refuse(Refusal::by_runner("(no name)", why), Via::Tunnel));
+            }
             (Ok(_), None) => {
                 let refusal = Refusal::by_runner("(no name)", "a connection did not name its server in TLS");
                 self.refuse(refusal, Via::Tunnel);

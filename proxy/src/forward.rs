@@ -3,7 +3,6 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -13,20 +12,18 @@ use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Version};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::Mutex;
 
+use crate::client::{Client, IDLE_TIME, MAX_HEAD_BYTES};
 use crate::connector::Target;
+use crate::dial::Dialled;
 use crate::judge::{Destination, Entrance};
 use crate::ledger::Contact;
 use crate::origin::{Connection, Scheme};
 use crate::proxy::{HANDSHAKE_TIME, Rejection};
-use crate::tunnel::Dialled;
+use crate::socket::HalfClose;
 use crate::{Body, BoxError, Proxy, Via, full};
 
-/// How long a connection is kept between requests.
-pub(crate) const IDLE_TIME: Duration = Duration::from_secs(300);
-pub(crate) const MAX_HEAD_BYTES: usize = 64 << 10;
 const HOP_BY_HOP: [&str; 8] = [
     "connection",
     "proxy-connection",
@@ -55,7 +52,7 @@ impl Proxy {
     /// Serves a client that cannot ask for a tunnel.
     pub(crate) async fn serve_requests(
         self: Arc<Self>,
-        client: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        client: Client,
         entrance: Entrance,
         origin: Option<Connection>,
     ) {
@@ -65,15 +62,17 @@ impl Proxy {
     /// Answers requests until the client has finished. Returns the tunnel that it asked for, if any.
     pub(crate) async fn converse(
         self: Arc<Self>,
-        client: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        client: Client,
         entrance: Entrance,
         origin: Option<Connection>,
     ) -> Option<Sequel> {
         let session = Mutex::new(Session { origin, sequel: None });
+        let (client, socket) = client.rewound();
+        let half_close = HalfClose::default();
         let has_asked = AtomicBool::new(false);
         let service = service_fn(|request| async {
             has_asked.store(true, Ordering::Relaxed);
-            let response = self.answer(request, &entrance, &mut *session.lock().await).await;
+            let response = self.answer(request, &entrance, &half_close, &mut *session.lock().await).await;
             Ok::<_, Infallible>(response.unwrap_or_else(Rejection::into_response))
         });
         let mut server = Builder::new();
@@ -87,6 +86,7 @@ impl Proxy {
             // A client that breaks off, or sends nonsense, has had whatever answer hyper could give.
             _ = server.serve_connection(TokioIo::new(client), service).with_upgrades() => {}
             true = is_silent => {}
+            () = half_close.watch(&socket) => {}
         }
 
         match session.into_inner().sequel? {
@@ -104,8 +104,10 @@ impl Proxy {
         &self,
         mut request: Request<Incoming>,
         entrance: &Entrance,
+        half_close: &HalfClose,
         session: &mut Session,
     ) -> Result<Response<Body>, Rejection> {
+        half_close.pass_to(None);
         if request.method() == Method::CONNECT {
             let asked = request
                 .uri()
@@ -130,7 +132,13 @@ impl Proxy {
         // Any other upgrade, such as h2c, could go on to name another host where we cannot see.
         let wants_socket = strip_hop_by_hop(request.headers_mut());
         *request.version_mut() = Version::HTTP_11;
-        let response = origin.send(request.map(|body| body.map_err(BoxError::from).boxed_unsync())).await;
+        let mut request = request.map(|body| body.map_err(BoxError::from).boxed_unsync());
+        // A WebSocket's bytes follow its request, and its end is passed on with them.
+        if let Some(socket) = origin.socket.as_ref().filter(|_| !wants_socket) {
+            request = request.map(|body| socket.follow(body));
+            half_close.pass_to(Some(socket.clone()));
+        }
+        let response = origin.send(request).await;
         let mut response = response
             .map_err(|error| Rejection { status: StatusCode::BAD_GATEWAY, message: error.to_string() })?;
         let is_socket = strip_hop_by_hop(response.headers_mut());

@@ -6,14 +6,17 @@ use tokio::net::TcpStream;
 
 const TLS_HANDSHAKE: u8 = 0x16;
 const MAX_GREETING_BYTES: usize = 64 << 10;
+const HTTP2: &str = "PRI * ";
 const METHODS: [&str; 9] =
-    ["GET ", "HEAD ", "POST ", "PUT ", "DELETE ", "OPTIONS ", "PATCH ", "TRACE ", "PRI * "];
+    ["GET ", "HEAD ", "POST ", "PUT ", "DELETE ", "OPTIONS ", "PATCH ", "TRACE ", HTTP2];
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Greeting {
     /// With the server name, if it gives one and is well formed.
     Tls(Option<String>),
     Http,
+    /// HTTP/2 without TLS, as plain gRPC speaks it.
+    Http2,
     Other,
     /// The client finished without a byte.
     Nothing,
@@ -51,7 +54,9 @@ impl Reader {
         if *bytes.first()? != TLS_HANDSHAKE {
             let mut methods = METHODS.iter().map(|method| method.as_bytes());
             return match methods.find(|method| bytes.starts_with(method) || method.starts_with(bytes)) {
-                Some(method) => bytes.starts_with(method).then_some(Greeting::Http),
+                Some(method) if !bytes.starts_with(method) => None,
+                Some(method) if method == HTTP2.as_bytes() => Some(Greeting::Http2),
+                Some(_) => Some(Greeting::Http),
                 None => Some(Greeting::Other),
             };
         }
@@ -116,7 +121,8 @@ mod tests {
 
         #[test]
         fn a_request_is_known_however_it_is_split(method in 0..METHODS.len(), piece in 1..8_usize) {
-            prop_assert_eq!(in_pieces(format!("{}/ HTTP/1.1", METHODS[method]).as_bytes(), piece), Some(Greeting::Http));
+            let expected = if METHODS[method] == HTTP2 { Greeting::Http2 } else { Greeting::Http };
+            prop_assert_eq!(in_pieces(format!("{}/ HTTP/1.1", METHODS[method]).as_bytes(), piece), Some(expected));
         }
     }
 }

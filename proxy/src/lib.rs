@@ -17,14 +17,18 @@
 #![warn(missing_docs)]
 
 mod address;
+mod body;
+mod client;
 mod connect;
 mod connector;
+mod dial;
 mod direct;
 mod dns;
 mod fetch;
 mod forward;
 mod greeting;
 mod head;
+mod html;
 mod judge;
 mod ledger;
 mod meter;
@@ -35,9 +39,11 @@ mod proxy;
 mod reach;
 mod relay;
 mod server;
+mod socket;
 mod tunnel;
 mod verbatim;
 
+pub use body::{Unread, longest, read_whole};
 pub use connector::{ConnectError, Connector, Upstream};
 pub use ledger::{Event, Via};
 pub use origin::{Body, BoxError, full};

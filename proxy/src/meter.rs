@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
+
+use crate::socket::Socket;
 
 /// The bytes that may still leave.
 #[derive(Debug)]
@@ -69,14 +70,14 @@ impl Meter {
 
 /// A connection to the outside, under a meter.
 pub(crate) struct Metered {
-    stream: TcpStream,
+    stream: Socket,
     meter: Arc<Meter>,
     /// Bytes that are paid for, and that the socket has not taken yet.
     paid: usize,
 }
 
 impl Metered {
-    pub(crate) fn new(stream: TcpStream, meter: Arc<Meter>) -> Self {
+    pub(crate) fn new(stream: Socket, meter: Arc<Meter>) -> Self {
         Self { stream, meter, paid: 0 }
     }
 }

@@ -21,6 +21,7 @@ use tokio_rustls::TlsConnector;
 use crate::address::ChosenBy;
 use crate::connector::Target;
 use crate::meter::{Meter, Metered};
+use crate::socket::Socket;
 use crate::{ConnectError, Connector};
 
 /// Any error of a [`Body`].
@@ -71,6 +72,8 @@ pub(crate) struct Connection {
     pub(crate) scheme: Scheme,
     pub(crate) meter: Arc<Meter>,
     sender: SendRequest<Body>,
+    /// Absent under TLS, where no half-close is passed on.
+    pub(crate) socket: Option<Socket>,
     /// Present if requests go to the upstream proxy, in absolute form, with its login if it has one.
     upstream: Option<Option<HeaderValue>>,
 }
@@ -92,13 +95,13 @@ impl Connection {
         };
         let name = ServerName::try_from(target.host.trim_matches(['[', ']']).to_owned())
             .map_err(|error| failed(&error))?;
-        let stream = Metered::new(connector.tunnel(&target).await?, meter.clone());
+        let stream = Metered::new(Socket::new(connector.tunnel(&target).await?), meter.clone());
         let tls = TlsConnector::from(tls_config().map_err(|error| failed(&error))?).connect(name, stream);
         let tls = tokio::time::timeout(TLS_TIME, tls)
             .await
             .map_err(|error| failed(&error))?
             .map_err(|error| failed(&error))?;
-        Ok(Self { sender: handshake(tls).await?, target, scheme, meter, upstream: None })
+        Ok(Self { sender: handshake(tls).await?, target, scheme, meter, socket: None, upstream: None })
     }
 
     /// Speaks plain HTTP on a stream that has been dialled already.
@@ -107,13 +110,14 @@ impl Connection {
         target: Target,
         meter: Arc<Meter>,
     ) -> Result<Self, ConnectError> {
-        let sender = handshake(Metered::new(stream, meter.clone())).await?;
-        Ok(Self { target, scheme: Scheme::Http, meter, sender, upstream: None })
+        let socket = Socket::new(stream);
+        let sender = handshake(Metered::new(socket.clone(), meter.clone())).await?;
+        Ok(Self { target, scheme: Scheme::Http, meter, sender, socket: Some(socket), upstream: None })
     }
 
     /// Whether another request can be sent, once the last has finished.
     pub(crate) async fn is_reusable(&mut self) -> bool {
-        self.sender.ready().await.is_ok()
+        self.sender.ready().await.is_ok() && self.socket.as_ref().is_none_or(Socket::begin_request)
     }
 
     /// Whether another request can be sent now.

@@ -1,18 +1,16 @@
 //! Turning a downloaded page into text, within bounds that hold for a hostile one.
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::time::{Duration, Instant};
 
 use encoding_rs::{Encoding, UTF_8, WINDOWS_1252};
 use flate2::read::{MultiGzDecoder, ZlibDecoder};
 
+use crate::html;
+
 /// Both as sent and after decompression.
 pub(crate) const MAX_PAGE_BYTES: usize = 2 << 20;
-/// Nesting costs stack, and in the parser quadratic time. These three bound it.
-const MAX_TAGS: usize = 30_000;
-const STACK_BYTES: usize = 256 << 20;
 const PARSE_TIME: Duration = Duration::from_secs(10);
-const LINE_WIDTH: usize = 2000;
 const SNIFFED_BYTES: usize = 2048;
 
 pub(crate) struct Download {
@@ -22,11 +20,8 @@ pub(crate) struct Download {
 }
 
 pub(crate) async fn to_text(download: Download) -> Result<String, String> {
-    let (done, text) = tokio::sync::oneshot::channel();
-    let thread =
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || done.send(convert(download)));
-    thread.map_err(|why| format!("the page cannot be read: {why}"))?;
-    text.await.map_err(|_| "the page cannot be read".to_owned())?
+    let text = tokio::task::spawn_blocking(move || convert(download)).await;
+    text.map_err(|why| format!("the page cannot be read: {why}"))?
 }
 
 fn convert(Download { content_type, encoding, bytes }: Download) -> Result<String, String> {
@@ -57,14 +52,8 @@ fn convert(Download { content_type, encoding, bytes }: Download) -> Result<Strin
         return Err(format!("the page is not text; its type is {content_type:?}"));
     }
     if is_html {
-        let end = text.match_indices('<').nth(MAX_TAGS).map_or(text.len(), |(at, _)| at);
-        is_cut |= end < text.len();
-        let source = Hurried { rest: &text.as_bytes()[..end], deadline: Instant::now() + PARSE_TIME };
-        let config = html2text::config::plain().raw_mode(true).allow_width_overflow();
-        text = config
-            .string_from_read(source, LINE_WIDTH)
-            .map_err(|why| format!("the page cannot be read: {why}"))?
-            .into();
+        let too_slow = || format!("the page cannot be read within {} s", PARSE_TIME.as_secs());
+        text = html::to_text(&text, Instant::now() + PARSE_TIME).ok_or_else(too_slow)?.into();
     }
     Ok(if is_cut { format!("{text}\n[the page is longer, and was cut here]") } else { text.into_owned() })
 }
@@ -72,20 +61,4 @@ fn convert(Download { content_type, encoding, bytes }: Download) -> Result<Strin
 fn charset_in(text: &str) -> Option<&'static Encoding> {
     let value = text.split_once("charset=")?.1.trim_start_matches(['"', '\'', ' ']);
     Encoding::for_label(value.split(['"', '\'', ';', ' ', '>', '/']).next()?.as_bytes())
-}
-
-/// Fails once the deadline has passed, which is how to stop a parser that pulls its own input.
-struct Hurried<'a> {
-    rest: &'a [u8],
-    deadline: Instant,
-}
-
-impl Read for Hurried<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if Instant::now() > self.deadline {
-            Err(io::ErrorKind::TimedOut.into())
-        } else {
-            self.rest.read(buffer)
-        }
-    }
 }

@@ -42,7 +42,7 @@ pub(crate) async fn download(
     pump(outside, inside, most, count).await
 }
 
-fn end_output(stream: &TcpStream) {
+pub(crate) fn end_output(stream: &TcpStream) {
     // A peer that has closed already needs no telling.
     let _ = rustix::net::shutdown(stream, Shutdown::Write);
 }

@@ -7,23 +7,26 @@ use httparse::{EMPTY_HEADER, Status};
 use hyper::Method;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
+use tokio::net::tcp::WriteHalf;
 use tokio::time::timeout;
 
 use crate::Proxy;
+use crate::client::{Client, IDLE_TIME, MAX_HEAD_BYTES, read_some};
 use crate::connector::Target;
-use crate::forward::{IDLE_TIME, MAX_HEAD_BYTES};
 use crate::head::{self, MAX_HEADERS};
 use crate::judge::{Destination, To};
 use crate::meter::Meter;
 use crate::origin::Scheme;
-use crate::relay::download;
-use crate::tunnel::{Client, read_some};
+use crate::relay::{download, end_output};
+use crate::socket::has_finished;
 
 #[derive(PartialEq, Eq)]
 pub(crate) enum Then {
     Close,
     /// The client has sent something that is not simple. All before it has been answered.
     Serve,
+    /// The client sent more before it half-closed, and the origin has been told of that end already.
+    ServeAfresh,
 }
 
 /// How a response's body ends.
@@ -53,9 +56,26 @@ pub(crate) async fn relay(
         meter.will_send(length)?;
         origin.write_all(&client.read[..length]).await?;
         client.read = client.read.split_off(length);
-        let response = Response { origin, client: &mut client.stream, meter, read: Vec::new() };
-        if !response.pass_whole(&method).await? {
+        let (input, output) = client.stream.split();
+        let mut has_told_origin = false;
+        let pass_on_end = async {
+            has_finished(input.as_ref()).await;
+            end_output(origin);
+            has_told_origin = true;
+            std::future::pending().await
+        };
+        let response = Response { origin, client: output, meter, read: Vec::new() };
+        let can_go_on = tokio::select! {
+            biased;
+            can_go_on = response.pass_whole(&method) => can_go_on?,
+            never = pass_on_end => never,
+        };
+        if !can_go_on {
             return Ok(Then::Close);
+        }
+        if has_told_origin {
+            read_some(&client.stream, &mut client.read).await?;
+            return Ok(if client.read.is_empty() { Then::Close } else { Then::ServeAfresh });
         }
         if client.read.is_empty() {
             let mut byte = [0];
@@ -71,7 +91,7 @@ pub(crate) async fn relay(
 
 struct Response<'a> {
     origin: &'a TcpStream,
-    client: &'a mut TcpStream,
+    client: WriteHalf<'a>,
     meter: &'a Meter,
     /// What has been read of it, and not yet passed on.
     read: Vec<u8>,
@@ -135,7 +155,7 @@ impl Response<'_> {
         let at_hand = (self.read.len() as u64).min(bytes) as usize;
         self.client.write_all(&self.read[..at_hand]).await?;
         self.read.drain(..at_hand);
-        download(self.origin, self.client, bytes - at_hand as u64, self.meter).await
+        download(self.origin, self.client.as_ref(), bytes - at_hand as u64, self.meter).await
     }
 }
 

@@ -41,7 +41,9 @@ class Web(SimpleHTTPRequestHandler):
 
     def do_GET(self):
         url = urlsplit(self.path)
-        if url.path == "/headers":
+        if url.path == "/after-end":
+            self.answer(b"end after %d bytes" % len(self.rfile.read()))
+        elif url.path == "/headers":
             self.answer(str(self.headers).encode())
         elif url.path == "/redirect":
             self.answer(b"", 302, Location=url.query, Set_Cookie="seen=1")
@@ -90,6 +92,8 @@ class Web(SimpleHTTPRequestHandler):
             size += len(self.rfile.read(length + 2)) - 2
             if length == 0:
                 break
+        if self.path.endswith("/after-end"):
+            self.rfile.read()
         self.answer(f"got {size}".encode())
 
     def do_CONNECT(self):
