@@ -152,3 +152,15 @@ fn the_report_of_hostile_text_is_usable_in_a_browser() {
     assert_has(&replies[0], &[&format!("+{hostile}"), &format!("console: {hostile}")]);
     assert_lacks(&world.origin_log(), &["planted"]);
 }
+
+#[test]
+fn the_report_escapes_what_could_disguise_a_files_name() {
+    let world = World::new();
+    world.baseline(json!({"edits_within": ["src"]}));
+    let script = r#"echo 1 >"$(printf 'invoice\342\200\256fdp.exe')"; echo 1 >"$(printf 'x\033]0;hi\007')""#;
+    let run = world.sh(script);
+    assert_eq!(run.paths("left_out").len(), 2);
+    let report = run.file("report.html");
+    assert_has(&report, &[r"<li>invoice\u{202e}fdp.exe"]);
+    assert_lacks(&report, &["\u{202e}", "\u{1b}", "\u{7}"]);
+}

@@ -41,3 +41,20 @@ fn a_short_or_missing_secret_is_a_spec_error() {
         .sh_with(json!({"secrets": {"A": {"file": "absent"}}}), "true")
         .refused_with(&["cannot read A", "absent"]);
 }
+
+#[test]
+fn a_secret_that_is_a_word_of_the_traces_format_damages_nothing() {
+    let world = World::new();
+    let words =
+        ["duration_ms", "run-finished", "is_error", "schema_version", "changes.patch", "verification"];
+    let secrets = words.iter().enumerate().map(|(number, word)| {
+        world.set(&format!("WORD{number}"), word);
+        (format!("S{number}"), json!({"env": format!("WORD{number}")}))
+    });
+    let spec = json!({"secrets": secrets.collect::<Value>()});
+    world.baseline(json!({"policy": {"allow": ["shell"]}, "test_command": "true"}));
+    let run = world.calls(spec, json!([["shell", {"command": "echo $S0; echo 2 >> a.txt"}]])).ok();
+    run.replied(&["[secret:S0]"]);
+    assert_eq!((run.fact("/outcome"), run.paths("changed")), (&json!("success"), vec!["a.txt"]));
+    world.cli(&["evidence", "verify", "out0"]).ok();
+}

@@ -30,6 +30,17 @@ pub enum Detail {
         /// The paths that the runner ignores, as what a build or a test run leaves.
         leftovers: Vec<String>,
     },
+    /// A model call used something that its provider bills by the use, such as a web search.
+    ModelExtra {
+        /// The model call's number.
+        id: u64,
+        /// What it was.
+        name: String,
+        /// How many times.
+        uses: u64,
+        /// Dollars for all of them. Null if the price is unknown.
+        usd: Option<f64>,
+    },
     /// Something that a reader of the receipt has to know, and that no count can say.
     Note {
         /// The section that it belongs to.

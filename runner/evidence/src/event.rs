@@ -480,7 +480,8 @@ pub struct LlmResponse {
     pub complete: bool,
     /// The reply.
     pub response: ModelReply,
-    /// Dollars a million tokens, as they stood at the call. Absent for an unknown model.
+    /// Dollars a million tokens, as they stood at the call; the average, if its tokens had several rates.
+    /// Absent if a rate is unknown.
     pub price: Option<Price>,
     /// Where that price came from.
     pub priced_by: Option<String>,

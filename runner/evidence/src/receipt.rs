@@ -68,7 +68,7 @@ impl Receipt {
         let mut receipt = Self::default();
         let mut sections = sections::all();
         let mut began_ms = None;
-        let end = folder.read_trace(|line| {
+        let end = folder.skim_trace(|line| {
             // This stands if the trace was cut off. Its last event has the exact time.
             let at = line.ts.parse::<jiff::Timestamp>().map_or(0, |at| at.as_millisecond());
             receipt.machine.wall_ms = at.saturating_sub(*began_ms.get_or_insert(at)).max(0).unsigned_abs();

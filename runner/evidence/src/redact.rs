@@ -13,7 +13,7 @@ pub struct Redactor(RwLock<Known>);
 #[derive(Debug, Default)]
 struct Known {
     values: Vec<String>,
-    names: Vec<String>,
+    names: Vec<Arc<str>>,
     searcher: Option<AhoCorasick>,
 }
 
@@ -42,7 +42,7 @@ impl Redactor {
                     known.names.remove(Self::MAX_VALUES - 64);
                 }
                 known.values.push(form.to_owned());
-                known.names.push(name.to_owned());
+                known.names.push(name.into());
                 known.searcher = AhoCorasick::new(&known.values).ok();
             }
         }
@@ -84,26 +84,6 @@ impl Redactor {
         }
     }
 
-    /// Appends `value` as redacted JSON.
-    pub(crate) fn serialize(
-        &self,
-        value: &impl serde::Serialize,
-        to: &mut Vec<u8>,
-    ) -> serde_json::Result<()> {
-        let start = to.len();
-        serde_json::to_writer(&mut *to, value)?;
-        // A secret that JSON would escape cannot be looked for in these bytes.
-        let is_escaped = |secret: &String| secret.bytes().any(|byte| byte < b' ' || b"\"\\".contains(&byte));
-        let may_hide = self.0.read().unwrap_or_else(PoisonError::into_inner).values.iter().any(is_escaped);
-        if !may_hide && self.spans(&to[start..]).is_empty() {
-            return Ok(());
-        }
-        to.truncate(start);
-        let mut tree = serde_json::to_value(value)?;
-        self.json(&mut tree);
-        serde_json::to_writer(to, &tree)
-    }
-
     /// Where secrets lie in `bytes`. Those that overlap make one span, so that no part of either shows.
     fn spans(&self, bytes: &[u8]) -> Vec<Span> {
         let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
@@ -112,19 +92,17 @@ impl Redactor {
         if known.values.len() <= Self::FEW_VALUES && known.values.iter().all(is_absent) {
             return Vec::new();
         }
-        let mut found: Vec<_> =
-            known.searcher.iter().flat_map(|searcher| searcher.find_overlapping_iter(bytes)).collect();
-        found.sort_by_key(|found| (found.start(), std::cmp::Reverse(found.end())));
         let mut spans: Vec<Span> = Vec::new();
-        for found in found {
-            match spans.last_mut() {
-                Some(last) if found.start() < last.end => last.end = last.end.max(found.end()),
-                _ => spans.push(Span {
-                    start: found.start(),
-                    end: found.end(),
-                    name: known.names[found.pattern()].clone(),
-                }),
+        // They come in the order of their ends. A span has the name of the longest among those that start first.
+        for found in known.searcher.iter().flat_map(|searcher| searcher.find_overlapping_iter(bytes)) {
+            let mut span =
+                Span { start: found.start(), end: found.end(), name: known.names[found.pattern()].clone() };
+            while let Some(earlier) = spans.pop_if(|earlier| span.start < earlier.end) {
+                if earlier.start < span.start {
+                    span = Span { end: span.end, ..earlier };
+                }
             }
+            spans.push(span);
         }
         spans
     }
@@ -143,7 +121,7 @@ impl Redactor {
 struct Span {
     start: usize,
     end: usize,
-    name: String,
+    name: Arc<str>,
 }
 
 fn replace(bytes: &[u8], spans: &[Span]) -> Vec<u8> {
@@ -215,17 +193,6 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-
-    #[test]
-    fn a_secret_is_hidden_in_keys_and_within_nested_json() {
-        let redactor = Redactor::default();
-        redactor.hide("KEY", "quote\"and\nline");
-        let mut value = serde_json::json!({"quote\"and\nline": [r#"{"a": "quote\"and\nline"}"#]});
-        let mut json = Vec::new();
-        redactor.serialize(&value, &mut json).unwrap();
-        value = serde_json::from_slice(&json).unwrap();
-        assert_eq!(value, serde_json::json!({"[secret:KEY]": [r#"{"a": "[secret:KEY]"}"#]}));
-    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io::{self, BufWriter, Write};
 
 use base64::Engine;
+use jern_json::Raw;
 use minijinja::HtmlEscape;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -47,7 +48,7 @@ impl Folder {
     /// Writes `report.html` from `receipt` and the folder's files.
     pub fn write_report(&self, receipt: &Receipt) -> Result<(), Error> {
         let mut story = Story::default();
-        self.read_trace(|line| story.add(line, self))?;
+        self.skim_trace(|line| story.add(line, self))?;
         let (browser, checks) = (&receipt.browser, &receipt.verification.browser);
         let traffic = [
             ("agent", &receipt.network.traffic),
@@ -97,7 +98,7 @@ impl Folder {
         let classed = |line: &str| {
             json!([
                 classes.iter().find(|(start, _)| line.starts_with(start)).map_or("", |(_, class)| class),
-                visible(line)
+                line
             ])
         };
         let cut = (bytes.len() as u64 == MAX_DIFF_BYTES)
@@ -137,9 +138,11 @@ fn in_groups(moments: Vec<Moment>) -> minijinja::Value {
 
 fn render(context: minijinja::Value, to: impl Write) -> io::Result<()> {
     let mut engine = minijinja::Environment::new();
-    // Its own escaping takes slashes too, which HTML does not need, and which hides paths from a search.
+    engine.add_filter("one_line", |text: &str| terminal_text(text));
+    // All text passes through here, so none can hide or reorder what is around it.
+    // The engine's own escaping takes slashes too, which HTML does not need, and which hides paths from a search.
     engine.set_formatter(|page, state, value| match value.as_str().filter(|_| !value.is_safe()) {
-        Some(text) => Ok(page.write_str(&HtmlEscape(text).to_string().replace("&#x2f;", "/"))?),
+        Some(text) => Ok(page.write_str(&HtmlEscape(&visible(text)).to_string().replace("&#x2f;", "/"))?),
         None => minijinja::escape_formatter(page, state, value),
     });
     let mut page = BufWriter::new(to);
@@ -154,10 +157,10 @@ impl Story {
     fn add(&mut self, Line { ts, event, .. }: Line, folder: &Folder) {
         let (kind, title, detail) = match event {
             Event::RunStarted(started) => {
-                return self.task = started.task.map(|task| visible(&clip(&task, LONGEST_DETAIL)));
+                return self.task = started.task.map(|task| clip(&task, LONGEST_DETAIL));
             }
             Event::AgentSummary { text } => {
-                return self.summary = Some(visible(&clip(&text, 4 * LONGEST_DETAIL)));
+                return self.summary = Some(clip(&text, 4 * LONGEST_DETAIL));
             }
             Event::BrowserScreenshot { file, url, title, .. } => {
                 return self.add_picture(folder, &file, &url, &title);
@@ -221,11 +224,8 @@ impl Story {
     }
 
     fn detail(&mut self, text: &str) -> String {
-        let text = if self.detail_bytes < MAX_DETAIL_BYTES {
-            visible(&clip(text, LONGEST_DETAIL))
-        } else {
-            String::new()
-        };
+        let text =
+            if self.detail_bytes < MAX_DETAIL_BYTES { clip(text, LONGEST_DETAIL) } else { String::new() };
         self.detail_bytes += text.len();
         text
     }
@@ -245,21 +245,25 @@ impl Story {
 /// What a model said in words, from a reply or an event stream of any of the three kinds.
 fn said_in(body: &str) -> String {
     const PLACES: [&str; 6] = [
-        "/delta/text",
-        "/choices/0/delta/content",
-        "/item/content/0/text",
-        "/content/0/text",
-        "/choices/0/message/content",
-        "/error/message",
+        "delta/text",
+        "choices/0/delta/content",
+        "item/content/0/text",
+        "content/0/text",
+        "choices/0/message/content",
+        "error/message",
     ];
-    let parts = body
-        .lines()
-        .filter_map(|line| line.strip_prefix("data:"))
-        .chain([body])
-        .filter_map(|json| serde_json::from_str::<Value>(json).ok());
-    parts
-        .filter_map(|part| PLACES.iter().find_map(|place| part.pointer(place)?.as_str().map(str::to_owned)))
-        .collect()
+    fn step<'a>(value: Raw<'a>, key: &str) -> Raw<'a> {
+        if key == "0" { value.items().next().unwrap_or_default() } else { value.get(key) }
+    }
+    let parts = body.lines().filter_map(|line| line.strip_prefix("data:")).chain([body]);
+    let mut said = String::new();
+    for part in parts.filter_map(|json| Raw::new(json.as_bytes())) {
+        said.extend(PLACES.iter().find_map(|place| place.split('/').fold(part, step).text(MAX_DETAIL_BYTES)));
+        if said.len() > LONGEST_DETAIL {
+            break;
+        }
+    }
+    said
 }
 
 fn headline(text: &str) -> String {

@@ -1,5 +1,6 @@
 //! Writing and reading `trace.jsonl`. Each line holds the SHA-256 of the one before, as `prev`.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,11 +10,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::watch;
 
+use crate::line_writer::{self, MAX_LINE_BYTES};
+use crate::skim::skim;
 use crate::{Detail, Error, Event, Folder, Redactor, SCHEMA_VERSION, sha256};
 
-const MAX_LINE_BYTES: u64 = 256 << 20;
-/// Enough for a long model request, whose fresh pages would cost more than the writing.
-const KEPT_BUFFER_BYTES: usize = 2 << 20;
 /// What the first line has in place of a hash.
 const NO_LINE: &str = "0000000000000000000000000000000000000000000000000000000000000000";
 
@@ -26,7 +26,6 @@ pub struct Trace {
 
 struct Writer {
     file: File,
-    line: Vec<u8>,
     length: u64,
     prev: String,
 }
@@ -35,7 +34,7 @@ impl Trace {
     pub(crate) fn new(file: File, redactor: Arc<Redactor>) -> Self {
         // The lock tells `resume` that this run is alive. A file system without locks only loses that check.
         let _ = file.try_lock();
-        let writer = Writer { file, line: Vec::new(), length: 0, prev: NO_LINE.to_owned() };
+        let writer = Writer { file, length: 0, prev: NO_LINE.to_owned() };
         Self { redactor, writer: Some(writer).into(), failure: watch::Sender::new(None) }
     }
 
@@ -46,9 +45,9 @@ impl Trace {
         if matches!(file.try_lock(), Err(std::fs::TryLockError::WouldBlock)) {
             return Err(Error::at(&path)(io::Error::other("its attempt is still running")));
         }
-        let End { length, prev, .. } = folder.read_trace(drop)?;
+        let End { length, prev, .. } = folder.skim_trace(drop)?;
         file.set_len(length).map_err(Error::at(&path))?;
-        let writer = Writer { file, line: Vec::new(), length, prev };
+        let writer = Writer { file, length, prev };
         Ok(Self { redactor: Arc::default(), writer: Some(writer).into(), failure: watch::Sender::new(None) })
     }
 
@@ -96,27 +95,24 @@ impl Trace {
         let mut writer = self.writer.lock().unwrap_or_else(PoisonError::into_inner);
         let writer = writer.as_mut().ok_or_else(|| io::Error::other("it is closed"))?;
 
-        let line = &mut writer.line;
-        line.clear();
-        line.shrink_to(KEPT_BUFFER_BYTES);
-        write!(line, r#"{{"ts":"{:.3}""#, jiff::Timestamp::now())?;
-        // The event's fields go between `ts` and `prev`: its `{` becomes a comma, and its `}` is dropped.
-        let opening = line.len();
-        self.redactor.serialize(event, line)?;
-        line[opening] = b',';
-        line.pop();
-        write!(line, r#","prev":"{}"}}"#, writer.prev)?;
-        if line.len() as u64 >= MAX_LINE_BYTES {
-            return Err(io::Error::other(format!("an event is over {} MiB", MAX_LINE_BYTES >> 20)));
-        }
-        let hash = sha256(&line);
-        line.push(b'\n');
+        let ts = format!("{:.3}", jiff::Timestamp::now());
+        let line = NewLine { ts, event: self.redactor.redacted(event), prev: &writer.prev };
         // Half a line would break the chain for all that could still be written after it.
-        writer.file.write_all(line).inspect_err(|_| _ = writer.file.set_len(writer.length))?;
-        writer.length += line.len() as u64;
-        writer.prev = hash;
+        let written = line_writer::append(&writer.file, &line)
+            .inspect_err(|_| _ = writer.file.set_len(writer.length))?;
+        writer.length += written.length;
+        writer.prev = written.sha256;
         Ok(())
     }
+}
+
+/// One line of the trace, as it is written.
+#[derive(Serialize)]
+struct NewLine<'a, E> {
+    ts: String,
+    #[serde(flatten)]
+    event: E,
+    prev: &'a str,
 }
 
 /// One line of the trace, as it is read.
@@ -144,7 +140,20 @@ pub struct End {
 
 impl Folder {
     /// Hands each line to `visit`, checking the chain. A last line that a crash cut short is passed over.
-    pub fn read_trace(&self, mut visit: impl FnMut(Line)) -> Result<End, Error> {
+    pub fn read_trace(&self, visit: impl FnMut(Line)) -> Result<End, Error> {
+        self.read_lines(|line| line.into(), visit)
+    }
+
+    /// Like [`Self::read_trace`], in far less memory: a long model request is null, and a long tool input is cut.
+    pub fn skim_trace(&self, visit: impl FnMut(Line)) -> Result<End, Error> {
+        self.read_lines(skim, visit)
+    }
+
+    fn read_lines(
+        &self,
+        shorten: fn(&[u8]) -> Cow<'_, [u8]>,
+        mut visit: impl FnMut(Line),
+    ) -> Result<End, Error> {
         let path = self.file(Self::TRACE);
         let mut reader = BufReader::with_capacity(64 << 10, self.open_file(Self::TRACE)?);
         let mut whole = Context::new(&SHA256);
@@ -162,8 +171,8 @@ impl Folder {
                 }
                 return Ok(End { sha256: hex::encode(whole.finish()), ..end });
             };
-            let line =
-                parse(text, end.lines == 0).map_err(|fault| Error::Trace { line: end.lines + 1, fault })?;
+            let line = parse(&shorten(text), end.lines == 0)
+                .map_err(|fault| Error::Trace { line: end.lines + 1, fault })?;
             if line.prev != end.prev {
                 let fault = format!(
                     "it was changed, or the chain was broken after it: line {} does not follow from it",
@@ -229,7 +238,7 @@ mod tests {
     fn long_and_short_lines_make_one_chain_in_any_order() {
         let out = tempfile::tempdir().unwrap();
         let (folder, trace) = Folder::claim(out.path(), Arc::default()).unwrap();
-        for length in [128 << 10, 128 << 10, 1, 1, 2 * KEPT_BUFFER_BYTES, 1] {
+        for length in [128 << 10, 128 << 10, 1, 1, 4 << 20, 1] {
             assert!(trace.record(&Event::SetupOutput { command: String::new(), output: "x".repeat(length) }));
         }
         assert_eq!(folder.read_trace(drop).unwrap().lines, 6);

@@ -32,7 +32,7 @@ impl Folder {
             .map_err(|fault| altered(Self::RECEIPT, format!("it was changed or cut: {fault}")))?;
         if claimed["evidence"][Self::TRACE] != receipt.evidence[Self::TRACE] {
             // The chain vouches for every line but the last.
-            let last = self.read_trace(drop)?.lines;
+            let last = self.skim_trace(drop)?.lines;
             return Err(match receipt.outcome {
                 Outcome::Abandoned => {
                     Error::Trace { line: last + 1, fault: "the trace was cut here".to_owned() }

@@ -13,6 +13,9 @@ pub struct ModelFacts {
     pub unmetered: u64,
     /// Where the prices of the estimate came from.
     pub priced_by: Option<String>,
+    /// The uses of what providers bill apart from text, such as `web_search`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub extras: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -47,6 +50,14 @@ impl Section for ModelSection {
         }
     }
 
+    fn add_detail(&mut self, receipt: &mut Receipt, detail: &Detail) {
+        let Detail::ModelExtra { name, uses, usd, .. } = detail else { return };
+        if receipt.model.extras.len() < MAX_KEPT {
+            add(receipt.model.extras.entry(name.clone()).or_default(), *uses);
+        }
+        receipt.spend_usd = receipt.spend_usd.zip(*usd).map(|(so_far, usd)| so_far + usd);
+    }
+
     fn finish(&self, receipt: &mut Receipt) {
         let unanswered = receipt.model.calls.saturating_sub(self.answered_calls);
         receipt.model.incomplete += unanswered;
@@ -78,6 +89,10 @@ fn model_row(receipt: &Receipt) -> String {
             plural(model.calls, "call")
         )),
         (model.incomplete > 0).then(|| format!("{} incomplete", model.incomplete)),
+        labelled(
+            "also billed",
+            model.extras.iter().map(|(name, uses)| format!("{} ×{}", item(name), grouped(*uses))),
+        ),
     ])
 }
 
