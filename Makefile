@@ -4,7 +4,7 @@ export JERN_TEST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/jern-runner-too
 # Each test makes a network namespace, which an ordinary user may do only within a user namespace.
 AS_OWNER := $(if $(filter 0,$(shell id -u)),,unshare --user --map-root-user)
 
-.PHONY: demo test test-managers lint semver schemas dist bench test-dist test-container test-fleet
+.PHONY: demo test test-managers lint semver schemas prices dist bench test-dist test-container test-fleet
 
 demo:
 	@scripts/install-packages demo
@@ -33,6 +33,9 @@ lint:
 schemas:
 	cargo build --locked
 	for format in spec baseline receipt; do cargo run --quiet -- schema $$format >docs/schemas/$$format.json || exit; done
+
+prices:
+	scripts/refresh-prices
 
 # ONLY chooses among the groups, as in `make bench ONLY="start shell"`.
 bench:

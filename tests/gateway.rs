@@ -6,7 +6,7 @@ use crate::harness::*;
 const ASK: &str = r#"ask() { curl -sN -w ' %{http_code}\n' -H "x-api-key: $ANTHROPIC_API_KEY" "$OPENAI_BASE_URL/$1" -d "{\"model\": \"${MODEL-m}\"$2}" "${@:3}"; }
     streamed=', "stream": true'"#;
 
-fn asking(world: &World, spec: Value, script: &str) -> Run {
+pub(crate) fn asking(world: &World, spec: Value, script: &str) -> Run {
     world.sh_with(merged(world.model(json!(["text"])), spec), &format!("{ASK}; {script}"))
 }
 

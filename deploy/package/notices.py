@@ -24,3 +24,5 @@ for crate in json.loads(cargo("metadata", "--format-version", "1"))["packages"]:
             crates_by_text[text].append(f"{crate['name']} {crate['version']} ({crate['license']})")
 for text, crates in crates_by_text.items():
     print("=" * 79, *crates, "=" * 79, text, sep="\n", end="\n\n")
+prices = json.loads(Path("proxy/gateway/src/prices.json").read_text())
+print("=" * 79, f"The models' prices are from {prices['source']}", "=" * 79, prices["licence"], sep="\n")

@@ -2,7 +2,7 @@
 
 Each call takes the next turn of ./turns.json: [tool, input], or a last text. Every reply costs 20 fresh
 input tokens, 500 cached, and 33 of output; Anthropic's also write 80 to the cache. A request's
-`X-Act` header makes it misbehave. Requests are logged to ./model.jsonl.
+`X-Act` header makes it misbehave, and its `X-Usage` replaces the usage. Requests are logged to ./model.jsonl.
 """
 
 import gzip
@@ -81,6 +81,10 @@ class Model(BaseHTTPRequestHandler):
         route = self.path.split("?")[0].rsplit("/", 1)[1]
         api = {"messages": messages, "responses": responses, "completions": chat}[route]
         whole, events = api(turn, *next(wanted, (None, None)), len(TURNS))
+        if usage := self.headers["X-Usage"]:
+            holders = [whole, *events, *(event.get("message", {}) for event in events)]
+            for holder in (holder for holder in holders if holder.get("usage")):
+                holder["usage"] = json.loads(usage)
         if act == "hang-up":
             return
         if act == "pair":

@@ -8,6 +8,10 @@ use serde_json::Value;
 
 /// Enough for an agent and its subagents to take turns.
 const MAX_REMEMBERED: usize = 16;
+/// Items and keys beyond these bounds are recorded each time.
+const MAX_ITEMS: usize = 50_000;
+const MAX_KEYS: usize = 64;
+const LONGEST_KEY: usize = 100;
 /// These stay in every request, to be read at a glance.
 const ALWAYS_KEPT: [&str; 2] = ["model", "stream"];
 
@@ -39,9 +43,10 @@ impl History {
     pub(crate) fn shorten(&mut self, call: u64, request: &mut Value, conversation: &str) -> Option<Prefix> {
         let request = request.as_object_mut()?;
         let items = request.get(conversation).and_then(Value::as_array).into_iter().flatten();
-        let items = items.map(|item| self.hasher.hash_one(item)).collect();
-        let others =
-            request.iter().filter(|(key, _)| *key != conversation && !ALWAYS_KEPT.contains(&key.as_str()));
+        let items = items.take(MAX_ITEMS).map(|item| self.hasher.hash_one(item)).collect();
+        let is_shared =
+            |key: &str| key != conversation && !ALWAYS_KEPT.contains(&key) && key.len() <= LONGEST_KEY;
+        let others = request.iter().filter(|(key, _)| is_shared(key)).take(MAX_KEYS);
         let outline = Outline {
             call,
             items,

@@ -5,7 +5,6 @@ use std::fmt;
 use std::marker::PhantomData;
 
 use serde::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::map::Entry;
 use serde_json::{Map, Value};
 
 /// Each takes up to a few hundred bytes once parsed, however short it is written.
@@ -57,18 +56,22 @@ impl<'de> Visitor<'de> for Builder<'_> {
         while let Some(item) = items.next_element_seed(self)? {
             array.push(item);
         }
+        array.shrink_to_fit();
         Ok(array.into())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
-        let mut object = Map::new();
-        while let Some((key, value)) = entries.next_entry_seed(PhantomData::<String>, self)? {
-            match object.entry(key) {
-                Entry::Vacant(place) => place.insert(value),
-                Entry::Occupied(twin) => {
-                    return Err(de::Error::custom(format!("duplicate key {:?}", twin.key())));
-                }
-            };
+        let mut fields = Vec::new();
+        while let Some(field) = entries.next_entry_seed(PhantomData::<String>, self)? {
+            fields.push(field);
+        }
+        // A map that grows by itself takes room for three fields at least, and most have fewer.
+        let mut object = Map::with_capacity(fields.len());
+        for (key, value) in fields {
+            if object.contains_key(&key) {
+                return Err(de::Error::custom(format!("duplicate key {:?}", format!("{key:.100}"))));
+            }
+            object.insert(key, value);
         }
         Ok(object.into())
     }

@@ -18,17 +18,31 @@
 #![warn(missing_docs)]
 
 mod budget;
+mod call;
+mod config;
+mod encoding;
+mod event;
 mod gateway;
 mod history;
 mod json;
+mod meter;
+mod network;
+mod onward;
+mod parts;
+mod pin;
+mod prices;
 mod relay;
 mod request;
 mod route;
+mod sse;
 mod usage;
 
-pub use gateway::{Config, Event, Gateway, KeySource, Reply};
+pub use config::{Config, Dialect, KeySource};
+pub use event::{Event, Reply};
+pub use gateway::Gateway;
 pub use history::Prefix;
-pub use usage::Usage;
+pub use prices::{Cost, Extra, Prices, Rates};
+pub use usage::{Bill, Usage};
 
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)

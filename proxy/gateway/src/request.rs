@@ -1,118 +1,100 @@
 //! Reading a model request, and refusing one that would get round the pinned model, the meter or the proxy.
 
 use bytes::Bytes;
-
 use serde_json::Value;
 
 use crate::Config;
+use crate::network::{NETWORK_KEYS, way_around_the_proxy};
+use crate::parts::{CONVERSATION, is_set};
+use crate::pin::{FALLBACK_KEYS, Pin, ROUTING_KEYS};
 use crate::route::{Refusal, Route};
 
-/// Tools that the client runs. Any other type may be the provider's to run, and new ones keep coming.
-const CLIENT_TOOLS: [&str; 10] = [
-    "custom",
-    "function",
-    "namespace",
-    "local_shell",
-    "apply_patch",
-    "tool_search",
-    "bash_",
-    "text_editor_",
-    "computer",
-    "memory_",
-];
-const NETWORK_KEYS: [&str; 3] = ["mcp_servers", "web_search_options", "container"];
+pub(crate) const LONGEST_MODEL_NAME: usize = 1024;
+/// No key that a guard reads is longer, in any spelling.
+const LONGEST_GUARDED_KEY: usize = 100;
 
 pub(crate) struct ModelRequest {
     pub(crate) json: Value,
-    /// What is sent on: the client's own bytes, unless usage had to be asked for.
+    /// What is sent on: the client's own bytes, unless `json` had to be changed.
     pub(crate) bytes: Bytes,
 }
 
 impl ModelRequest {
-    pub(crate) fn read(route: Route, bytes: Bytes, config: &Config) -> Result<Self, Refusal> {
+    pub(crate) fn read(route: Route, bytes: Vec<u8>, config: &Config) -> Result<Self, Refusal> {
         let mut json = crate::json::read(&bytes)
             .map_err(|fault| Refusal::bad(format!("the request is not plain JSON: {fault}")))?;
-        let model = json["model"].as_str().ok_or_else(|| Refusal::bad("the request names no model"))?;
-        if let Some(pinned) = config.model.as_ref().filter(|pinned| *pinned != model) {
-            return Err(Refusal::bad(format!(
-                "this attempt's model is pinned to {pinned}, and the request asks for {model:.100}"
-            )));
+        let is_changed = judge(&mut json, config).map_err(Refusal::bad)? | ask_for_usage(route, &mut json);
+        if !is_changed {
+            return Ok(Self { json, bytes: bytes.into() });
         }
-        if json["background"] == true {
-            return Err(Refusal::bad("a background response cannot be metered"));
-        }
-        if let Some(what) = way_around_the_proxy(&json).filter(|_| !config.allows_provider_tools) {
-            return Err(Refusal::bad(format!(
-                "{what:.100} would have the provider reach the network around the proxy, which this policy does not allow"
-            )));
-        }
-        if route == Route::Chat && json["stream"] == true && json["stream_options"]["include_usage"] != true {
-            let mut options = json["stream_options"].as_object().cloned().unwrap_or_default();
-            options.insert("include_usage".to_owned(), true.into());
-            json["stream_options"] = options.into();
-            return Ok(Self { bytes: json.to_string().into(), json });
-        }
-        Ok(Self { json, bytes })
+        // The client's bytes are written over, so that a long request is not held twice.
+        let mut rewritten = bytes;
+        rewritten.clear();
+        serde_json::to_writer(&mut rewritten, &json).map_err(Refusal::bad)?;
+        Ok(Self { json, bytes: rewritten.into() })
     }
 
     /// More than the call can cost: a token takes at least a byte, and what a provider remembers fits a context.
     pub(crate) fn worst_case(&self) -> u64 {
         const CONTEXT_TOKENS: u64 = 200_000;
-        let output = ["max_tokens", "max_output_tokens", "max_completion_tokens"]
+        let each_output = ["max_tokens", "max_output_tokens", "max_completion_tokens"]
             .iter()
             .find_map(|key| self.json[key].as_u64());
-        (self.bytes.len() as u64).saturating_add(output.unwrap_or(CONTEXT_TOKENS)).max(CONTEXT_TOKENS)
+        let choices = self.json["n"].as_u64().unwrap_or(1).max(1);
+        let output = each_output.unwrap_or(CONTEXT_TOKENS).saturating_mul(choices);
+        (self.bytes.len() as u64).saturating_add(output).max(CONTEXT_TOKENS)
     }
 }
 
-fn way_around_the_proxy(request: &Value) -> Option<String> {
-    let is_set = |key: &&&str| {
-        request
-            .get(**key)
-            .is_some_and(|value| !value.is_null() && value.as_array().is_none_or(|list| !list.is_empty()))
+/// Returns whether the request had to be changed to pass.
+fn judge(request: &mut Value, config: &Config) -> Result<bool, String> {
+    match request["model"].as_str() {
+        None => return Err("the request names no model".to_owned()),
+        Some(model) if model.len() > LONGEST_MODEL_NAME => {
+            return Err(format!("the model's name is longer than {LONGEST_MODEL_NAME} bytes"));
+        }
+        Some(_) => {}
+    }
+    if let Some(key) = disguised_key(request) {
+        return Err(format!("the request has the key {key:?}, which has to be written in lower case"));
+    }
+    let is_changed = match &config.model {
+        Some(pinned) => Pin(pinned).hold(request)?,
+        None => false,
     };
-    let searching_model = request["model"].as_str().filter(|model| model.contains("search"));
-    let named = NETWORK_KEYS.iter().find(is_set).copied().or(searching_model).map(str::to_owned);
-    named
-        .or_else(|| provider_tool(&request["tools"]))
-        .or_else(|| ["messages", "input", "system"].iter().find_map(|key| fetched_content(&request[key])))
+    if is_set(&request["background"]) {
+        return Err("a background response cannot be metered".to_owned());
+    }
+    if !config.allows_provider_tools
+        && let Some(what) = way_around_the_proxy(request)
+    {
+        return Err(format!(
+            "{what} would have the provider reach the network around the proxy, which this policy does not allow"
+        ));
+    }
+    Ok(is_changed)
 }
 
-fn provider_tool(tools: &Value) -> Option<String> {
-    tools.as_array()?.iter().find_map(|tool| match tool["type"].as_str() {
-        Some(kind) if !CLIENT_TOOLS.iter().any(|known| kind.starts_with(known)) => {
-            Some(format!("the tool {kind}"))
-        }
-        _ => provider_tool(&tool["tools"]),
+/// A key that no guard would read, and that a server which ignores case takes for one that they do.
+fn disguised_key(request: &Value) -> Option<&String> {
+    let lists: [&[&str]; 5] =
+        [&["model", "tools", "background"], &CONVERSATION, &FALLBACK_KEYS, &ROUTING_KEYS, &NETWORK_KEYS];
+    request.as_object()?.keys().filter(|key| key.len() <= LONGEST_GUARDED_KEY).find(|key| {
+        // By way of upper case, which also folds such letters as the long s.
+        let folded = key.to_uppercase().to_lowercase();
+        folded != **key && lists.iter().any(|list| list.contains(&folded.as_str()))
     })
 }
 
-/// An image or a document that is given by its address, or tools that are declared within the conversation.
-fn fetched_content(value: &Value) -> Option<String> {
-    match value {
-        Value::Array(items) => items.iter().find_map(fetched_content),
-        Value::Object(part) => {
-            let addresses = [
-                &value["source"]["url"],
-                &value["image_url"],
-                &value["image_url"]["url"],
-                &value["file_url"],
-            ];
-            let is_fetched = addresses
-                .iter()
-                .filter_map(|address| address.as_str())
-                .any(|address| !address.starts_with("data:"));
-            // A tool call's `input` is the model's own data.
-            let within = || {
-                part.iter()
-                    .filter(|(key, _)| !["input", "tools"].contains(&key.as_str()))
-                    .find_map(|(_, inner)| fetched_content(inner))
-            };
-            is_fetched
-                .then(|| "content given by URL".to_owned())
-                .or_else(|| provider_tool(&value["tools"]))
-                .or_else(within)
-        }
-        _ => None,
+/// A Chat stream has no usage unless it is asked for. Returns whether it had to be.
+fn ask_for_usage(route: Route, request: &mut Value) -> bool {
+    if route != Route::Chat || request["stream"] != true || request["stream_options"]["include_usage"] == true
+    {
+        return false;
     }
+    if !request["stream_options"].is_object() {
+        request["stream_options"] = Value::Null;
+    }
+    request["stream_options"]["include_usage"] = true.into();
+    true
 }

@@ -18,7 +18,7 @@ impl Route {
     pub(crate) fn of(path: &str) -> Option<Self> {
         match path {
             "/v1/messages" => Some(Self::Messages),
-            "/v1/messages/count_tokens" => Some(Self::CountTokens),
+            "/v1/messages/count_tokens" | "/v1/responses/input_tokens" => Some(Self::CountTokens),
             "/v1/responses" | "/v1/responses/compact" => Some(Self::Responses),
             "/v1/chat/completions" => Some(Self::Chat),
             _ => None,

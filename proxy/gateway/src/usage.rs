@@ -1,16 +1,6 @@
-//! Reading token usage from a reply, streamed or not.
+//! What a call used, and what its provider bills for that.
 
-use std::convert::Infallible;
-use std::sync::mpsc::{Sender, channel};
-use std::task::Poll;
-
-use bytes::Bytes;
-use futures_util::stream::{self, BoxStream};
-use futures_util::{FutureExt, StreamExt};
-use serde_json::Value;
-use sse_stream::SseStream;
-
-use crate::route::Route;
+use std::collections::BTreeMap;
 
 /// The tokens of one call.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,124 +22,53 @@ impl Usage {
             .into_iter()
             .fold(0, u64::saturating_add)
     }
-}
 
-/// The fields of `usage` as the provider gives them. They are running totals, so the latest of each counts.
-#[derive(Default)]
-struct Fields {
-    input: Option<u64>,
-    cache_read: Option<u64>,
-    cache_write: Option<u64>,
-    output: Option<u64>,
-}
+    pub(crate) fn all_input(&self) -> u64 {
+        self.fresh_input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+    }
 
-pub(crate) struct Meter {
-    pub(crate) route: Route,
-    fields: Fields,
-    pub(crate) model: Option<String>,
-    /// Whether a stream has had its last event.
-    pub(crate) has_ended: bool,
-    /// Whether that event was the provider's error.
-    pub(crate) has_failed: bool,
-    /// The size of the stream's deltas so far, for a call that ends before its usage comes.
-    pub(crate) delta_bytes: u64,
-    lines: Sender<Bytes>,
-    /// The data of each event.
-    events: BoxStream<'static, Option<String>>,
-}
-
-impl Meter {
-    pub(crate) fn new(route: Route) -> Self {
-        let (lines, waiting) = channel();
-        let source = stream::poll_fn(move |_| {
-            waiting.try_recv().map_or(Poll::Pending, |line| Poll::Ready(Some(Ok::<Bytes, Infallible>(line))))
-        });
-        let events = SseStream::from_bytes_stream(source).map(|event| event.ok()?.data).boxed();
+    /// Applies `combine` to each kind of token.
+    pub(crate) fn combined(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
         Self {
-            route,
-            fields: Fields::default(),
-            model: None,
-            has_ended: false,
-            has_failed: false,
-            delta_bytes: 0,
-            lines,
-            events,
+            fresh_input: combine(self.fresh_input, other.fresh_input),
+            cache_read: combine(self.cache_read, other.cache_read),
+            cache_write: combine(self.cache_write, other.cache_write),
+            output: combine(self.output, other.output),
         }
-    }
-
-    /// Takes whole lines of an event stream, one at a time, so that one which the parser refuses costs no other.
-    pub(crate) fn read_lines(&mut self, lines: &[u8]) {
-        for line in lines.split_inclusive(|byte| *byte == b'\n') {
-            let _ = self.lines.send(Bytes::copy_from_slice(line));
-            while let Some(Some(data)) = self.events.next().now_or_never() {
-                match data.as_deref() {
-                    Some("[DONE]") => self.has_ended = true,
-                    data => self.read_json(data.unwrap_or_default().as_bytes()),
-                }
-            }
-        }
-    }
-
-    /// Takes a whole reply, or one event's data.
-    pub(crate) fn read_json(&mut self, json: &[u8]) {
-        let Ok(event) = serde_json::from_slice::<Value>(json) else { return };
-        let kind = event["type"].as_str().unwrap_or_default();
-        self.has_failed |= ["error", "response.failed"].contains(&kind) || event["error"].is_object();
-        self.has_ended |=
-            self.has_failed || ["message_stop", "response.completed", "response.incomplete"].contains(&kind);
-
-        let delta = event.get("delta").or(event.pointer("/choices/0/delta"));
-        self.delta_bytes += delta.map_or(0, |delta| delta.to_string().len() as u64);
-
-        let reply = ["message", "response"]
-            .iter()
-            .map(|key| &event[key])
-            .find(|inner| inner.is_object())
-            .unwrap_or(&event);
-        self.model = reply["model"].as_str().map(str::to_owned).or(self.model.take());
-        let latest = |field: &mut Option<u64>, pointers: &[&str]| {
-            *field = pointers.iter().find_map(|at| reply["usage"].pointer(at)?.as_u64()).or(*field)
-        };
-        latest(&mut self.fields.input, &["/input_tokens", "/prompt_tokens"]);
-        latest(&mut self.fields.output, &["/output_tokens", "/completion_tokens"]);
-        latest(
-            &mut self.fields.cache_read,
-            &[
-                "/cache_read_input_tokens",
-                "/input_tokens_details/cached_tokens",
-                "/prompt_tokens_details/cached_tokens",
-            ],
-        );
-        latest(&mut self.fields.cache_write, &["/cache_creation_input_tokens"]);
-    }
-
-    /// Absent unless both input and output were given.
-    pub(crate) fn usage(&self) -> Option<Usage> {
-        let Fields { input, cache_read, cache_write, output } = self.fields;
-        let (cache_read, cache_write) = (cache_read.unwrap_or(0), cache_write.unwrap_or(0));
-        // OpenAI's input includes what was cached, and Anthropic's does not.
-        let fresh_input =
-            if self.route == Route::Messages { input? } else { input?.saturating_sub(cache_read) };
-        Some(Usage { fresh_input, cache_read, cache_write, output: output? })
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+/// All that decides what a call costs. [`Prices`](crate::Prices) reads it.
+#[derive(Clone, Debug, Default)]
+pub struct Bill {
+    pub(crate) passes: Vec<Pass>,
+    /// The provider's name for how fast it served the call, as in `priority` or `flex`.
+    pub(crate) service: Option<String>,
+    /// Whether inference was kept within the United States.
+    pub(crate) is_us_only: bool,
+    /// The uses of what is billed apart from text, by its name.
+    pub(crate) extras: BTreeMap<&'static str, u64>,
+}
 
-    #[test]
-    fn running_totals_are_not_added_and_a_null_changes_nothing() {
-        let mut meter = Meter::new(Route::Messages);
-        let start = r#"{"type":"message_start","message":{"usage":{"input_tokens":20,"cache_read_input_tokens":501,"cache_creation_input_tokens":80,"output_tokens":1}}}"#;
-        let delta = r#"{"type":"message_delta","usage":{"input_tokens":20,"cache_read_input_tokens":null,"output_tokens":33}}"#;
-        meter.read_lines(
-            format!("data: {start}\r\n\r\n: ping\nunknown: field\n\ndata:{delta}\n\n").as_bytes(),
-        );
-        let usage = meter.usage().unwrap();
-        assert_eq!(
-            (usage, usage.counted()),
-            (Usage { fresh_input: 20, cache_read: 501, cache_write: 80, output: 33 }, 184)
-        );
+/// One run of one model. A call has several if the provider compacts, consults or falls back.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Pass {
+    /// Absent for the model that was asked for.
+    pub(crate) model: Option<String>,
+    pub(crate) usage: Usage,
+    /// Those of the cache writes that are kept for longer than usual, at a higher rate.
+    pub(crate) long_cache_write: u64,
+}
+
+impl Bill {
+    pub(crate) const WEB_SEARCH: &str = "web_search";
+    pub(crate) const FILE_SEARCH: &str = "file_search";
+
+    /// The tokens of all its passes. Absent if the provider gave none.
+    pub(crate) fn usage(&self) -> Option<Usage> {
+        self.passes
+            .iter()
+            .map(|pass| pass.usage)
+            .reduce(|sum, usage| sum.combined(usage, u64::saturating_add))
     }
 }
