@@ -12,6 +12,7 @@ import browser
 import cache
 import gateway
 import growth
+import memory
 import shell
 import start
 import tunnels
@@ -25,6 +26,11 @@ GROUPS = {
     "cache": cache.measure,
     "shell": shell.measure,
     "gateway": gateway.measure,
+}
+# Each of these has a table of its own.
+APART = {
+    "memory": (memory.HEADING, memory.measure),
+    "growth": (growth.HEADING, growth.measure),
 }
 
 
@@ -40,10 +46,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("build", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("peers", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("groups", nargs="*", help=f"any of {', '.join(GROUPS)}, growth (default: all)")
+    parser.add_argument("groups", nargs="*", help=f"any of {', '.join([*GROUPS, *APART])} (default: all)")
     arguments = parser.parse_args()
-    chosen = arguments.groups or [*GROUPS, "growth"]
-    if unknown := set(chosen) - {*GROUPS, "growth"}:
+    chosen = arguments.groups or [*GROUPS, *APART]
+    if unknown := set(chosen) - {*GROUPS, *APART}:
         parser.error(f"there is no group called {unknown.pop()}")
     if len(subprocess.check_output(["ip", "-oneline", "link", "show", "up"])) > 0:
         sys.exit("This needs a new network namespace; run it as `make bench`.")
@@ -56,9 +62,9 @@ def main() -> None:
         for name in (name for name in GROUPS if name in chosen):
             for row in GROUPS[name](lab):
                 print(row, flush=True)
-        if "growth" in chosen:
-            print(f"\n{growth.HEADING}")
-            for row in growth.measure(lab):
+        for heading, measure in (APART[name] for name in APART if name in chosen):
+            print(f"\n{heading}")
+            for row in measure(lab):
                 print(row, flush=True)
 
 

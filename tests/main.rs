@@ -20,6 +20,8 @@ mod input;
 mod lfs;
 mod manual;
 mod mcp;
+mod memory;
+mod metering;
 mod network;
 mod policy;
 mod programs;

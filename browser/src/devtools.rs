@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use chromiumoxide_types::Command;
+use jern_json::{Bounds, Raw};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
@@ -16,6 +17,12 @@ use crate::{Reply, lock};
 
 /// Room for the largest screenshot, before its quality is lowered.
 const MAX_MESSAGE_BYTES: u64 = 48 << 20;
+/// Up to here a message is parsed whole. Whatever its shape, that takes a few MiB at most.
+const SHORT_MESSAGE_BYTES: usize = 32 << 10;
+/// It holds a screenshot that may be kept, in Base64, so one that is cut is known to be too large.
+const LONGEST_STRING: usize = 3 << 20;
+/// What is kept of a longer message, whose shape a page may have chosen. Nothing that is read lies beyond it.
+const KEPT: Bounds = Bounds::new(50_000, 256, LONGEST_STRING);
 const MAX_QUEUED_COMMANDS: usize = 1024;
 
 pub(crate) const ENDED: &str = "the browser has ended; browser_open starts it again";
@@ -89,7 +96,8 @@ impl DevTools {
                 break;
             }
             // The pieces of an oversized message do not parse, and so are dropped.
-            let Some(mut message) = bytes.pop().and_then(|_| parse(bytes)) else { continue };
+            let Some(mut message) = bytes.pop().and_then(|_| parse(&bytes)) else { continue };
+            drop(bytes);
             let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
             match message["id"].as_u64() {
                 None => on_event(Event {
@@ -112,38 +120,35 @@ impl DevTools {
     }
 }
 
-fn parse(mut bytes: Vec<u8>) -> Option<Value> {
-    let message = serde_json::from_slice(&bytes).ok().or_else(|| {
-        mend_surrogates(&mut bytes);
-        serde_json::from_str(&String::from_utf8_lossy(&bytes)).ok()
-    });
-    message.filter(Value::is_object)
-}
-
-/// A JavaScript string may hold half a surrogate pair, and a Rust string may not.
-fn mend_surrogates(json: &mut [u8]) {
-    let unit = |json: &[u8], at: usize| {
-        u16::from_str_radix(str::from_utf8(json.get(at..at + 6)?.strip_prefix(b"\\u")?).ok()?, 16).ok()
-    };
-    let mut at = 0;
-    while at < json.len() {
-        at += match (unit(json, at), unit(json, at + 6)) {
-            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => 12,
-            (Some(0xd800..=0xdfff), _) => {
-                json[at..at + 6].copy_from_slice(b"\\ufffd");
-                6
-            }
-            _ if json[at] == b'\\' => 2,
-            _ => 1,
-        };
+fn parse(bytes: &[u8]) -> Option<Value> {
+    // This fails on half a surrogate pair, which a JavaScript string may hold.
+    if bytes.len() <= SHORT_MESSAGE_BYTES
+        && let Ok(message @ Value::Object(_)) = serde_json::from_slice(bytes)
+    {
+        return Some(message);
     }
+    let message = Raw::new(bytes).filter(|message| message.is_object())?;
+    // Each part has room of its own, since `sessionId` comes last.
+    let keys = ["id", "result", "error", "method", "params", "sessionId"];
+    let parts = keys.into_iter().zip(message.pick(keys)).filter(|(_, part)| !part.bytes().is_empty());
+    Some(parts.map(|(key, part)| (key, part.abridged(KEPT))).collect())
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn half_a_surrogate_pair_costs_one_character_not_the_message() {
-        let message = super::parse(br#"{"a": "\ud83d|\ud83d\ude00|\ude00|\\ud83d"}"#.to_vec()).unwrap();
-        assert_eq!(message["a"], "\u{fffd}|😀|\u{fffd}|\\ud83d");
+        let message = parse(br#"{"result": "\ud83d|\ud83d\ude00"}"#).unwrap();
+        assert_eq!(message["result"], "\u{fffd}|😀");
+    }
+
+    #[test]
+    fn an_event_of_very_many_values_keeps_its_beginning_and_its_session() {
+        let params = json!({"args": vec![json!({"a": 1}); 10_000], "type": "log"});
+        let event = parse(json!({"params": params, "sessionId": "s"}).to_string().as_bytes()).unwrap();
+        assert_eq!(event["params"]["args"].as_array().unwrap().len(), 256);
+        assert_eq!([&event["params"]["type"], &event["sessionId"]], ["log", "s"]);
     }
 }

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::context::Context;
+use crate::subject::describe;
 use crate::tool::Tool;
 use crate::tools::{TOOLS, Verdict, judge};
 use crate::{Event, Machine, Reply};
@@ -90,14 +91,5 @@ impl Gate {
             Reply::from(stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(STOPPED.to_owned())));
         report(Event::Result { id, reply: &reply });
         reply
-    }
-}
-
-fn describe(tool: &str, input: &Value) -> String {
-    let name = jern_policy::policy_name(tool);
-    let keys = ["command", "path", "url", "selector", "name", "key", "pattern"];
-    match keys.iter().find_map(|key| input[key].as_str()) {
-        Some(subject) => format!("{name} {subject}"),
-        None => name,
     }
 }

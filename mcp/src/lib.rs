@@ -28,6 +28,7 @@ mod instructions;
 mod machine;
 mod reply;
 mod server;
+mod subject;
 mod tool;
 mod tools;
 

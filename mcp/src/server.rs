@@ -1,14 +1,17 @@
 //! The gate as an MCP server, over streamable HTTP. It keeps no sessions, and its path is its only key.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use bytes::Bytes;
+use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
+use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Request, Response, StatusCode};
-use jern_proxy::Server;
+use jern_proxy::{Server, longest, read_whole};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, Tool,
@@ -17,11 +20,17 @@ use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde_json::json;
 use tokio::net::TcpListener;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::{Gate, Reply};
 
 pub(crate) const MAX_REQUEST_BYTES: usize = 8 << 20;
+/// A request is copied several times on its way to a tool, and a value takes hundreds of bytes in each copy.
+pub(crate) const MAX_VALUES: usize = 1000;
+/// What requests may take together until they are answered. One that would exceed it waits.
+const MAX_HELD_BYTES: usize = MAX_REQUEST_BYTES + (4 << 20);
 const MAX_CONNECTIONS: usize = 64;
 const IDLE_TIME: Duration = Duration::from_secs(30);
 /// A client that asked for progress hears this often that a long call is alive.
@@ -41,16 +50,48 @@ pub fn serve(gate: &Arc<Gate>, listener: TcpListener, path: &str) {
         config,
     );
     let path: Arc<str> = path.into();
+    let room = Arc::new(Semaphore::new(MAX_HELD_BYTES));
     Server::new(MAX_CONNECTIONS, gate.closing.clone()).accept_http(listener, IDLE_TIME, move |request| {
         let refusal = refusal(&request, &path);
         let mcp = mcp.clone();
+        let room = room.clone();
         async move {
-            let Some(status) = refusal else { return mcp.handle(request).await };
-            let mut response = Response::new(Full::new(Bytes::new()).boxed());
-            *response.status_mut() = status;
-            response
+            if let Some(status) = refusal {
+                return response(status, Bytes::new());
+            }
+            let (head, body) = request.into_parts();
+            match read_body(body, &room).await {
+                Ok((body, _room)) => mcp.handle(Request::from_parts(head, Full::new(body))).await,
+                Err(why) => too_large(&why),
+            }
         }
     });
+}
+
+/// Reads a request that is safe to parse, and returns it with its share of [`MAX_HELD_BYTES`].
+async fn read_body(body: Incoming, room: &Semaphore) -> Result<(Bytes, SemaphorePermit<'_>), String> {
+    let most = longest(&body, MAX_REQUEST_BYTES);
+    let mut share = room.acquire_many(most as u32).await.map_err(|why| why.to_string())?;
+    let bytes = read_whole(body, MAX_REQUEST_BYTES).await.map_err(|why| why.to_string())?;
+    drop(share.split(most.saturating_sub(bytes.len())));
+    if jern_json::count_values(&bytes) > MAX_VALUES {
+        return Err(format!("it has more than {MAX_VALUES} JSON values"));
+    }
+    Ok((bytes.into(), share))
+}
+
+fn too_large(why: &str) -> Response<BoxBody<Bytes, Infallible>> {
+    let error = ErrorData::invalid_request(format!("the request cannot be read: {why}"), None);
+    let message = json!({"jsonrpc": "2.0", "id": null, "error": error});
+    let mut response = response(StatusCode::PAYLOAD_TOO_LARGE, message.to_string().into());
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
+fn response(status: StatusCode, body: Bytes) -> Response<BoxBody<Bytes, Infallible>> {
+    let mut response = Response::new(Full::new(body).boxed());
+    *response.status_mut() = status;
+    response
 }
 
 fn refusal(request: &Request<Incoming>, path: &str) -> Option<StatusCode> {

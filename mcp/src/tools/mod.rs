@@ -91,7 +91,7 @@ impl Verdict {
 
 /// Puts a call to policy, and changes nothing.
 pub(crate) async fn judge(context: &Arc<Context>, name: &str, input: &Value) -> Verdict {
-    let granted = named(name).map_err(Denial::by_runner);
+    let granted = crate::subject::check(input).and_then(|()| named(name)).map_err(Denial::by_runner);
     let (grant, tool) = match granted.and_then(|tool| Ok((tool.grant(&context.policy, input)?, tool))) {
         Ok(granted) => granted,
         Err(denial) => return Verdict::denied(denial),

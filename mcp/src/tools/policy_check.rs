@@ -3,6 +3,7 @@
 use serde_json::{Map, json};
 
 use super::*;
+use crate::server::MAX_VALUES;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -28,7 +29,8 @@ async fn run(context: Arc<Context>, Arguments { name, input }: Arguments) -> Ans
 async fn decide(context: &Arc<Context>, name: &str, mut input: Value) -> Decision {
     let tool = named(name).map_err(Denial::by_runner)?;
     if let Value::String(text) = &input {
-        let object = serde_json::from_str(text).ok().filter(Value::is_object);
+        let is_small = jern_json::count_values(text.as_bytes()) <= MAX_VALUES;
+        let object = is_small.then(|| serde_json::from_str(text).ok()).flatten().filter(Value::is_object);
         input = object.unwrap_or_else(|| json!({tool.subject: text}));
     }
     let grant = judge(context, name, &input).await.decision?;

@@ -1,0 +1,43 @@
+//! What a call is about: its command, path, address or pattern.
+//!
+//! Unlike a file's content, a subject is parsed, and is quoted in decisions and messages. So it has a far lower
+//! bound than a request has.
+
+use serde_json::Value;
+
+const LONGEST_TOOL_NAME: usize = 200;
+/// The kernel's bound on one argument.
+const LONGEST_COMMAND: usize = 128 << 10;
+/// A regular expression can take thousands of times its length to compile.
+const LONGEST_OTHER: usize = 16 << 10;
+
+/// Each argument that can be a subject, with its bound in bytes. A call's subject is the first that it has.
+const SUBJECTS: [(&str, usize); 7] = [
+    ("command", LONGEST_COMMAND),
+    ("path", LONGEST_OTHER),
+    ("url", LONGEST_COMMAND),
+    ("selector", LONGEST_OTHER),
+    ("name", LONGEST_OTHER),
+    ("key", LONGEST_OTHER),
+    ("pattern", LONGEST_OTHER),
+];
+
+/// Refuses a call that has a subject beyond its bound.
+pub(crate) fn check(input: &Value) -> Result<(), String> {
+    for (key, longest) in SUBJECTS {
+        if input[key].as_str().is_some_and(|subject| subject.len() > longest) {
+            let remedy = if key == "command" { "; write it to a file, and run that" } else { "" };
+            return Err(format!("the {key} is longer than {} KiB{remedy}", longest >> 10));
+        }
+    }
+    Ok(())
+}
+
+/// The tool's name in policy, with the call's subject.
+pub(crate) fn describe(tool: &str, input: &Value) -> String {
+    let name = jern_policy::policy_name(&tool[..tool.floor_char_boundary(LONGEST_TOOL_NAME)]);
+    match SUBJECTS.iter().find_map(|(key, _)| input[key].as_str()) {
+        Some(subject) if check(input).is_ok() => format!("{name} {subject}"),
+        _ => name,
+    }
+}
