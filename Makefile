@@ -4,7 +4,7 @@ export JERN_TEST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/jern-runner-too
 # Each test makes a network namespace, which an ordinary user may do only within a user namespace.
 AS_OWNER := $(if $(filter 0,$(shell id -u)),,unshare --user --map-root-user)
 
-.PHONY: demo test test-managers lint semver schemas prices dist bench test-dist test-container test-fleet
+.PHONY: demo test test-managers lint semver schemas prices dist bench test-dist test-container test-fleet test-model
 
 demo:
 	@scripts/install-packages demo
@@ -41,5 +41,5 @@ prices:
 bench:
 	@bench/run $(ONLY)
 
-semver dist test-dist test-container test-fleet:
+semver dist test-dist test-container test-fleet test-model:
 	scripts/$@
