@@ -222,6 +222,16 @@ fn a_run_that_accepts_no_landlock_says_when_it_had_none() {
 }
 
 #[test]
+fn without_landlock_nothing_can_be_traced() {
+    let world = World::new();
+    let spec =
+        merged(shell_agent("strace -o /dev/null true"), json!({"sandbox": {"accept_no_landlock": true}}));
+    let run = world.start_under(&[&without(&world, "SYS_landlock_create_ruleset")], spec.clone()).wait();
+    assert_has(&run.exits(1).log(), &["Operation not permitted"]);
+    world.run(spec).ok();
+}
+
+#[test]
 fn doctor_tries_each_layer() {
     World::as_each_user(|world| {
         let report = world.cli(&["doctor"]).ok().stdout;

@@ -23,6 +23,7 @@ mod mcp;
 mod memory;
 mod metering;
 mod network;
+mod ordinary_programs;
 mod policy;
 mod programs;
 mod projects;

@@ -12,6 +12,8 @@ pub(crate) const MCP_URL: &str = "JERN_MCP_URL";
 /// Within the home, for a client that starts `jern-runner mcp` without its variables.
 pub(crate) const MCP_URL_FILE: &str = ".config/jern-runner/mcp-url";
 
+pub(crate) const TIME_ZONE: [&str; 2] = ["TZ", "TZDIR"];
+
 /// Where operators name a private CA.
 const CA_SETTINGS: [&str; 11] = [
     "SSL_CERT_FILE",
@@ -55,7 +57,18 @@ pub(crate) async fn basics(view: &mut View) -> Variables {
             variables.insert((*name).to_owned(), value);
         }
     }
+    variables.extend(time_zone(view));
     variables
+}
+
+/// The operator's `TZ`, with the file that it names shown in `view`. Without it, the machine's own zone holds.
+fn time_zone(view: &mut View) -> Variables {
+    let set = TIME_ZONE.into_iter().filter_map(|name| Some((name.to_owned(), std::env::var(name).ok()?)));
+    let set: Variables = set.collect();
+    for value in set.values() {
+        view.show(value.trim_start_matches(':'));
+    }
+    set
 }
 
 /// In both cases, since clients differ in which they read.

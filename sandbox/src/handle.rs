@@ -12,6 +12,7 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Signal, pidfd_send_signal};
 use rustix::pty::OpenptFlags;
 use tokio::io::unix::AsyncFd;
+use tokio::net::TcpSocket;
 use tokio::net::unix::pipe;
 use tokio::process::Child;
 use tokio::time::timeout;
@@ -19,7 +20,7 @@ use tokio::time::timeout;
 use crate::cgroup::Cgroups;
 use crate::error::Step;
 use crate::watchdog::Watchdog;
-use crate::wire::{self, Farewell, Ready, Setup};
+use crate::wire::{self, Farewell, Ready, Request, Setup};
 use crate::{Bound, Command, Error, Held, Identity, Layer, Plan, Process, init, remedy};
 
 /// How long init may take over one message.
@@ -132,9 +133,24 @@ impl Sandbox {
             .into_iter()
             .chain(command.channels.into_iter().flatten())
             .collect();
-        wire::send(&self.control(), &command.spawn, &fds.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+        wire::send(
+            &self.control(),
+            &Request::Spawn(command.spawn),
+            &fds.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
+        )?;
         drop(fds);
         timeout(MESSAGE_TIME, Process::started(ours)).await?
+    }
+
+    /// An IPv4 socket of the sandbox's network, with which to connect to a server inside.
+    pub async fn tcp_socket(&self) -> io::Result<TcpSocket> {
+        let (ours, theirs) = UnixStream::pair()?;
+        ours.set_read_timeout(Some(MESSAGE_TIME))?;
+        wire::send(&self.control(), &Request::TcpSocket, &[theirs.as_fd()])?;
+        drop(theirs);
+        let answer = tokio::task::spawn_blocking(move || wire::receive::<()>(&ours)).await??;
+        let socket = answer.and_then(|((), mut fds)| fds.pop()).ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok(TcpSocket::from_std_stream(socket.into()))
     }
 
     /// A pipe for a process's output. The confined user owns it, or `/dev/stderr` would not open.

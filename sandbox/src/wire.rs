@@ -38,6 +38,14 @@ pub(crate) struct Ready {
     pub(crate) landlock_abi: Option<u32>,
 }
 
+/// What the runner asks of init once it is ready.
+#[derive(Serialize, Deserialize)]
+pub(crate) enum Request {
+    Spawn(Spawn),
+    /// Comes with a unix socket, on which init answers with a new TCP socket.
+    TcpSocket,
+}
+
 /// Comes with the process's [`Status`] socket, its output, and then its channels.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Spawn {

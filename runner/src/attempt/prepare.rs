@@ -87,6 +87,7 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
     let confiner =
         Confiner { plan, identity, scratch, recorder, signals, view, variables, names_given: 0.into() };
     let kit = Toolkit { confiner: confiner.into(), policy, environment, chromium, secrets };
+    tree.shield_from_git(&kit.read_only(&tree, &kit.policy))?;
     Ok(Start { kit, tree, agent, log, rescue_note, base, signing_key })
 }
 

@@ -156,7 +156,9 @@ async fn try_browser(sandbox: Option<&Sandbox>, program: Result<std::path::PathB
     };
     let ask = async {
         let (Channel { mut commands, mut messages, process: _running }, output) =
-            chromium::start(sandbox, &program, loopback(9)).await.map_err(|cause| cause.to_string())?;
+            chromium::start(sandbox, &program, loopback(9), &Default::default())
+                .await
+                .map_err(|cause| cause.to_string())?;
         let answer = async {
             commands
                 .write_all(b"{\"id\":1,\"method\":\"Browser.getVersion\"}\0")

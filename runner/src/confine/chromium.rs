@@ -12,6 +12,7 @@ use super::confinement::Confinement;
 use super::shell::{Job, Output};
 use crate::operator::{find_program, is_program};
 use crate::support::lock;
+use crate::variables::{TIME_ZONE, Variables};
 
 const SETTING: &str = "JERN_CHROMIUM";
 /// The headless shell first: it starts in a third of the time, in half the memory.
@@ -77,6 +78,7 @@ pub(crate) async fn start(
     sandbox: &Sandbox,
     program: &Path,
     proxy: std::net::SocketAddr,
+    variables: &Variables,
 ) -> io::Result<(Channel, Output)> {
     // Socket pairs, since a pipe could be opened again through /proc.
     let (commands, its_input) = UnixStream::pair()?;
@@ -96,6 +98,7 @@ pub(crate) async fn start(
         ("TMPDIR", APART_HOME),
         ("LANG", "C.UTF-8"),
     ])
+    .envs(variables.iter().filter(|(name, _)| TIME_ZONE.contains(&name.as_str())))
     .channels([blocking(its_input)?, blocking(its_output)?])
     .apart();
     let Job { process, output } = Job::start(sandbox, command).await?;
@@ -112,8 +115,8 @@ pub(crate) struct Starter {
 #[async_trait::async_trait]
 impl Launcher for Starter {
     async fn launch(&self) -> Result<Channel, String> {
-        let Confinement { sandbox, proxy_address, .. } = &*self.confinement;
-        let started = start(sandbox, self.program.as_ref()?, *proxy_address).await;
+        let Confinement { sandbox, proxy_address, variables, .. } = &*self.confinement;
+        let started = start(sandbox, self.program.as_ref()?, *proxy_address, variables).await;
         let (channel, output) =
             started.map_err(|cause| format!("the browser could not be started: {cause}"))?;
         *lock(&self.output) = Some(output);

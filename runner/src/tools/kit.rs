@@ -11,6 +11,7 @@ use jern_proxy::Reach;
 use jern_worktree::WorkTree;
 
 use super::machine::Tools;
+use super::project_browsers;
 use crate::confine::services::{Declared, Services};
 use crate::confine::{Confined, Confinement, Confiner, Purpose, Sockets, chromium};
 use crate::environment::Environment;
@@ -55,11 +56,12 @@ impl Toolkit {
         let Workplace { phase, tree, home, policy, registry_variables, screenshot_prefix } = workplace;
         let Confiner { plan, recorder, .. } = &*self.confiner;
         let declared = Declared::all(&self.policy, &plan.sidecars);
+        let read_only = self.read_only(&tree, &policy);
         let purpose = Purpose {
             phase,
             workspace: tree.path(),
             home: home.clone(),
-            read_only: self.read_only(&tree, &policy),
+            read_only: read_only.iter().map(|path| path.as_path().to_owned()).collect(),
             reach: Reach::Policy(self.policy.clone()),
             services: declared.iter().map(Declared::address).collect(),
         };
@@ -68,6 +70,12 @@ impl Toolkit {
         let mut variables = confinement.variables.clone();
         variables.extend(registry_variables);
         self.environment.add_installed(&mut variables, &tree.path(), &home);
+        variables.extend(project_browsers::provide(
+            &self.confiner,
+            self.chromium.as_deref().ok(),
+            &tree.path(),
+            &home,
+        ));
         variables.extend(declared.iter().flat_map(Declared::variables));
         variables.extend(plan.agent.variables.clone());
         variables.extend(self.secrets.clone());
@@ -85,6 +93,7 @@ impl Toolkit {
             test_command: self.environment.command_of_run_tests(self.policy.test_command()),
             forge: plan.publish.as_ref().and_then(|target| target.forge.clone()),
             recorder: recorder.clone(),
+            read_only,
             tree,
             policy,
             confinement,
@@ -94,12 +103,11 @@ impl Toolkit {
     }
 
     /// The protected paths that can be mounted read-only. The `jern` runtime has to write in `.jern`.
-    fn read_only(&self, tree: &WorkTree, policy: &Policy) -> Vec<PathBuf> {
+    pub(crate) fn read_only(&self, tree: &WorkTree, policy: &Policy) -> Vec<RepoPath> {
         let is_runtimes =
             |path: &RepoPath| self.confiner.plan.agent.is_runtime() && path.as_bytes() == b".jern";
         let protected = tree.outermost(|path| policy.unprotected(path).is_err() && !is_runtimes(path));
-        let paths = protected.iter().map(|path| path.as_path().to_owned());
-        paths.filter(|path| path.to_str().is_some()).take(MAX_READ_ONLY).collect()
+        protected.into_iter().filter(|path| path.as_path().to_str().is_some()).take(MAX_READ_ONLY).collect()
     }
 }
 

@@ -23,6 +23,8 @@ pub(crate) struct Tools {
     pub(crate) tree: Arc<WorkTree>,
     pub(crate) policy: Arc<Policy>,
     pub(crate) confinement: Arc<Confinement>,
+    /// The protected paths that are mounted read-only.
+    pub(crate) read_only: Vec<RepoPath>,
     /// What a command gets.
     pub(crate) variables: Variables,
     /// What `run_tests` runs.
@@ -108,7 +110,9 @@ impl Machine for Tools {
     }
 
     async fn run(&self, command: &str, limit: Duration) -> Result<Ran, String> {
-        shell::run(&self.confinement.sandbox, command, &self.variables, limit).await
+        let mut ran = shell::run(&self.confinement.sandbox, command, &self.variables, limit).await?;
+        ran.output += &super::hints::after(&ran.output, &self.read_only);
+        Ok(ran)
     }
 
     async fn outside_radius(&self) -> Vec<String> {

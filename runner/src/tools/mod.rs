@@ -1,7 +1,9 @@
 //! The `jern` tools' side of a sandbox. What each tool does, and how policy judges it, is in `jern-mcp`.
 
+mod hints;
 mod kit;
 mod machine;
+mod project_browsers;
 mod question;
 
 pub(crate) use self::kit::{Session, Toolkit, Workplace};

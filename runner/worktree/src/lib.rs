@@ -58,6 +58,7 @@ mod scan;
 mod secrets;
 mod set_aside;
 mod setup;
+mod shield;
 mod sources;
 mod sparse;
 mod staging;

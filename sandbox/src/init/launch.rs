@@ -16,6 +16,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, getpid, ioctl_tiocsctty, set_child_subreaper, setsid, wait};
 
 use super::landlock::{self, Domain};
+use super::seccomp;
 use crate::error::Step;
 use crate::wire::{Role, Spawn};
 use crate::{APART_HOME, Error, Layer, Plan, WORKSPACE};
@@ -67,7 +68,7 @@ impl Launcher {
         let (report, results) = sync_channel(1);
         let (announce, entered) = sync_channel(1);
         let serve = move || {
-            let _ = announce.send(landlock::enter(domain, &plan));
+            let _ = announce.send(enter(domain, &plan));
             for mut command in queue {
                 let _ = report.send(command.spawn().map(|child| child.id()));
             }
@@ -76,6 +77,16 @@ impl Launcher {
         let abi = entered.recv().step(Layer::Control, "hear from a thread in init")??;
         Ok((Self { commands, results }, abi))
     }
+}
+
+/// Confines the calling thread. Returns the Landlock ABI in force.
+fn enter(domain: Domain, plan: &Plan) -> Result<Option<u32>, Error> {
+    let abi = landlock::enter(domain, plan)?;
+    // Only Landlock keeps a debugger from a process that is apart, and such a process needs no debugger.
+    if abi.is_none() || matches!(domain, Domain::Apart) {
+        seccomp::deny_tracing()?;
+    }
+    Ok(abi)
 }
 
 /// Runs between fork and exec.

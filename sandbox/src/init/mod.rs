@@ -53,6 +53,7 @@ fn build(setup: &Setup, control: &UnixStream) -> Result<(Ready, Vec<OwnedFd>, La
     let outside = check::Namespaces::current();
 
     namespaces::enter(setup, control)?;
+    network::allow_low_ports();
     mounts::build(setup)?;
     let sockets = network::build(&plan.sockets)?;
     privileges::drop_all(setup)?;

@@ -16,6 +16,12 @@ const LOOPBACK_INDEX: u32 = 1;
 /// With 127.0.0.1 alone, glibc's `AI_ADDRCONFIG` concludes that there is no IPv4, and lookups fail.
 const SECOND_ADDRESS: [u8; 4] = [127, 0, 0, 2];
 
+/// Lets any process of this network namespace bind a port below 1024. Call it while the machine's `/proc` is in sight.
+pub(super) fn allow_low_ports() {
+    // A container may have made this read-only. Such a bind then fails, and nothing else changes.
+    let _ = std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0");
+}
+
 pub(super) fn build(endpoints: &[Endpoint]) -> Result<Vec<OwnedFd>, Error> {
     bring_up().step(Network, "bring loopback up")?;
     add_address().step(Network, "give loopback a second address")?;

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use libc::c_int;
-use seccompiler::SeccompCmpOp::{self, Eq, MaskedEq, Ne};
+use seccompiler::SeccompCmpOp::{self, Eq, Le, MaskedEq, Ne};
 use seccompiler::{
     BackendError, BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCondition, SeccompFilter, SeccompRule,
     sock_filter,
@@ -33,7 +33,7 @@ const ALWAYS_DENIED: &[&[i64]] = &[
         libc::SYS_fspick,
     ],
     // Other processes' memory and descriptors.
-    &[libc::SYS_ptrace, libc::SYS_process_vm_readv, libc::SYS_process_vm_writev],
+    &[libc::SYS_process_vm_readv, libc::SYS_process_vm_writev],
     &[libc::SYS_process_madvise, libc::SYS_pidfd_getfd],
     // Large parts of the kernel that builds do not need. io_uring would also get round this filter.
     &[libc::SYS_bpf, libc::SYS_perf_event_open, libc::SYS_userfaultfd, libc::SYS_fanotify_init],
@@ -62,6 +62,9 @@ const NAMESPACES: [c_int; 7] = [
     libc::CLONE_NEWCGROUP,
 ];
 
+/// Init's threads are ids 1 to this.
+const LAST_OF_INIT: c_int = 3;
+
 const SOCKET_FAMILIES: [c_int; 4] = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
 /// For listing interfaces and sockets.
 const NETLINK_PROTOCOLS: [c_int; 2] = [libc::NETLINK_ROUTE, libc::NETLINK_SOCK_DIAG];
@@ -77,6 +80,13 @@ pub(super) fn apply() -> Result<(), Error> {
     Ok(())
 }
 
+/// Denies `ptrace` altogether, to the calling thread and all that it starts.
+pub(super) fn deny_tracing() -> Result<(), Error> {
+    let filter = compile([(libc::SYS_ptrace, Vec::new())].into(), libc::EPERM)
+        .step(Seccomp, "compile a seccomp filter")?;
+    seccompiler::apply_filter(&filter).step(Seccomp, "apply a seccomp filter")
+}
+
 fn denials() -> Result<Denials, BackendError> {
     let has_flag = |flag: &c_int| rule([(0, MaskedEq(*flag as u64), *flag)]);
     let clone: Vec<_> = NAMESPACES.iter().map(has_flag).collect::<Result<_, _>>()?;
@@ -90,8 +100,11 @@ fn denials() -> Result<Denials, BackendError> {
         )]))?,
     ];
     let typing = vec![rule([(1, Eq, libc::TIOCSTI as c_int)])?, rule([(1, Eq, libc::TIOCLINUX as c_int)])?];
-    // Init has the same user id, which would let it be signalled and its limits lowered. Its threads are ids 1 to 3.
-    let aimed_at_init: Vec<_> = (1..=3).map(|thread| rule([(0, Eq, thread)])).collect::<Result<_, _>>()?;
+    // Init has the same user id, which would let it be signalled and its limits lowered.
+    let aimed_at_init: Vec<_> =
+        (1..=LAST_OF_INIT).map(|thread| rule([(0, Eq, thread)])).collect::<Result<_, _>>()?;
+    // Debuggers and sanitizers trace their own children. Landlock keeps them to their domain.
+    let tracing_init = vec![rule([(0, Ne, libc::PTRACE_TRACEME as c_int), (1, Le, LAST_OF_INIT)])?];
 
     let mut denials: Denials = ALWAYS_DENIED.concat().into_iter().map(|call| (call, Vec::new())).collect();
     denials.extend([
@@ -100,6 +113,7 @@ fn denials() -> Result<Denials, BackendError> {
         (libc::SYS_socket, sockets.clone()),
         (libc::SYS_socketpair, sockets),
         (libc::SYS_ioctl, typing),
+        (libc::SYS_ptrace, tracing_init),
     ]);
     let by_pid = [
         libc::SYS_kill,

@@ -13,11 +13,12 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::time::TimeValLike;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, retry_on_intr};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
 use rustix::process::{Pid, WaitOptions, WaitStatus, wait};
 
 use super::launch::Launchers;
 use crate::error::Step;
-use crate::wire::{self, Farewell, Spawn, Status};
+use crate::wire::{self, Farewell, Request, Spawn, Status};
 use crate::{Error, Exit, Layer};
 
 /// How often to sweep a tree that keeps forking. What is left after that waits for the seal.
@@ -65,10 +66,12 @@ pub(super) fn serve(control: &UnixStream, launchers: &Launchers) -> io::Result<(
             }
         }
         if ready[0] {
-            let Some((spawn, fds)) = wire::receive(control)? else {
-                return wire::send(control, &end_all()?, &[]);
-            };
-            running.extend(start(launchers, &spawn, fds));
+            match wire::receive(control)? {
+                None => return wire::send(control, &end_all()?, &[]),
+                Some((Request::Spawn(spawn), fds)) => running.extend(start(launchers, &spawn, fds)),
+                // With no answer, the runner sees its socket close.
+                Some((Request::TcpSocket, fds)) => _ = give_tcp_socket(fds),
+            }
         }
     }
 }
@@ -86,6 +89,17 @@ fn start(launchers: &Launchers, spawn: &Spawn, fds: Vec<OwnedFd>) -> Option<Runn
             None
         }
     }
+}
+
+fn give_tcp_socket(mut fds: Vec<OwnedFd>) -> io::Result<()> {
+    let asker = UnixStream::from(fds.pop().ok_or(Errno::BADF)?);
+    let socket = socket_with(
+        AddressFamily::INET,
+        SocketType::STREAM,
+        SocketFlags::CLOEXEC | SocketFlags::NONBLOCK,
+        None,
+    )?;
+    wire::send(&asker, &(), &[socket.as_fd()])
 }
 
 /// If the runner has stopped listening for this process, there is nobody to tell.
