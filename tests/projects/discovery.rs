@@ -51,9 +51,39 @@ fn each_layout_gets_its_managers_and_its_test_command() {
     let tested = r#"{"scripts": {"test": "jest"}}"#;
     let project = "[project]\nname = 'a'\n";
     type Layout<'a> = (&'a [(&'a str, &'a str)], &'a str, Option<&'a str>);
-    let layouts: [Layout; 14] = [
+    let layouts: [Layout; 19] = [
         (&[], "", None),
         (&[("Makefile", "test:\n")], "", Some("make test")),
+        (
+            &[("package.json", &tested.replace("jest", "jest --watchAll"))],
+            ".:npm",
+            Some("npm test -- --watchAll=false"),
+        ),
+        (
+            &[("requirements.txt", ""), ("manage.py", "import django"), ("test_a.py", TEST_OF_TINY)],
+            ".:pip",
+            Some("python3 -m pytest"),
+        ),
+        (
+            &[
+                ("requirements.txt", ""),
+                ("deploy/requirements.txt", ""),
+                ("api/requirements.txt", ""),
+                ("api/tests.py", UNITTEST),
+            ],
+            ".:pip api:pip",
+            Some("(cd api && . /home/agent/.venvs/api/bin/activate && python3 -m unittest)"),
+        ),
+        (
+            &[("Cargo.toml", ""), ("a/Cargo.toml", ""), ("b/Cargo.toml", ""), ("b/src/lib.rs", "#[test]")],
+            ".:cargo b:cargo",
+            Some("cargo test && (cd b && cargo test)"),
+        ),
+        (
+            &[("Cargo.toml", "[package]\n[workspace]\n"), ("b/Cargo.toml", ""), ("b/src/lib.rs", "#[test]")],
+            ".:cargo",
+            Some("cargo test --workspace"),
+        ),
         (
             &[("package.json", r#"{"scripts": {"test": "echo \"Error: no test specified\" && exit 1"}}"#)],
             ".:npm",

@@ -160,3 +160,77 @@ fn a_project_within_another_that_cannot_be_installed_is_named_and_stops_nothing(
         &["the npm project in site could not be set up", "not cached", "passed: inferred tests"],
     );
 }
+
+#[test]
+fn a_committed_build_that_the_tests_load_is_never_stale() {
+    let cases =
+        [("build", "node build/app.js", ""), ("compile", "npm run test:unit", "require('../build/app.js')")];
+    for (name, test, test_file) in cases {
+        let scripts = json!({name: "cp src/app.js build/", "test": test, "test:unit": "node test/a.js"});
+        let world = World::with_registries();
+        world.files(&[
+            ("package.json", &json!({"scripts": scripts}).to_string()),
+            ("src/app.js", ""),
+            ("build/app.js", ""),
+            ("test/a.js", test_file),
+        ]);
+        world.verifies_only_harmless_edits("src/app.js", THROW);
+    }
+}
+
+#[test]
+fn a_build_that_no_test_loads_is_not_run() {
+    let manifest = json!({"name": "ms", "main": "dist/a.js", "scripts": {"build": "false", "test": "jest"}});
+    let test = "require('..'); require('../lib/a'); require('msw'); 'a.b'.split('.')";
+    let world = World::new();
+    world.files(&[("package.json", &manifest.to_string()), ("src/__tests__/a.js", test)]);
+    assert_lacks(world.recommendation()["projects"][0]["setup"].as_str().unwrap(), &["run build"]);
+}
+
+#[test]
+fn a_package_that_depends_on_itself_is_never_stale() {
+    let world = World::with_registries();
+    let manifest = json!({
+        "name": "app", "version": "1.0.0", "packageManager": "yarn@1.22.22",
+        "devDependencies": {"self": "file:."}, "scripts": {"test": "node -e 'require(\"self\")'"},
+    });
+    world.files(&[("package.json", &manifest.to_string()), ("index.js", "")]);
+    world.verifies_only_harmless_edits("index.js", THROW);
+}
+
+#[test]
+fn a_member_that_pnpm_injects_is_never_stale() {
+    let world = World::with_registries();
+    let root = json!({
+        "dependencies": {"a": "workspace:*"}, "dependenciesMeta": {"a": {"injected": true}},
+        "scripts": {"test": "node -e 'require(\"a\")'"},
+    });
+    world.files(&[
+        ("package.json", &root.to_string()),
+        ("pnpm-workspace.yaml", "packages: [a]\ndedupeInjectedDeps: false\n"),
+        ("a/package.json", r#"{"name": "a", "version": "1.0.0"}"#),
+        ("a/index.js", ""),
+    ]);
+    world.verifies_only_harmless_edits("a/index.js", THROW);
+}
+
+#[test]
+fn a_script_that_only_installs_a_subfolder_is_left_to_setup() {
+    let world = locked(json!({}), NPM_LOCK);
+    world.outside("mv repo client; mkdir repo; mv client repo/");
+    world.files(&[(
+        "package.json",
+        r#"{"scripts": {"postinstall": "cd client && npm ci --fetch-retries 0"}}"#,
+    )]);
+    world.verifies_only_harmless_edits("client/index.js", THROW);
+}
+
+#[test]
+fn a_lock_whose_peers_disagree_is_installed_as_it_is() {
+    let world = locked(json!({}), "true");
+    world.publish_tarball("plugin", "1.0.0", json!({"peerDependencies": {"wave": "1.1.0"}}));
+    world.outside(&format!(
+        "cd repo; {NPM_LOCK} --registry {REGISTRY}/npm/ --no-audit --legacy-peer-deps --save-exact wave@1.0.0 plugin; rm -r node_modules"
+    ));
+    world.verifies_only_harmless_edits("index.js", THROW);
+}

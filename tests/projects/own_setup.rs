@@ -68,3 +68,19 @@ fn the_specs_build_command_runs_before_the_agent_and_before_each_check() {
         .ok();
     assert_eq!((run.log().as_str(), run.paths("changed")), ("one\n", vec!["a.txt"]));
 }
+
+#[test]
+fn an_installed_copy_is_renewed_though_the_rest_of_setup_needs_its_network() {
+    let world = tiny("");
+    world
+        .files(&[("src/tiny/more.py", "")])
+        .baseline(json!({"test_command": "~/env/bin/python -c 'import tiny.more'"}));
+    let spec = own(
+        "curl -sSf -o /dev/null http://registry.test/pypi/pytest/ && python3 -m venv ~/env && ~/env/bin/pip install .",
+    );
+    world.sh_with(spec.clone(), "echo >> src/tiny/__init__.py").ok();
+    assert_has(
+        world.sh_with(spec, "rm src/tiny/more.py").exits(1).reason(),
+        &["test_command: it exited with status 1"],
+    );
+}

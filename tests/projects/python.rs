@@ -200,3 +200,59 @@ fn an_outdated_poetry_lock_is_named() {
     );
     assert_lacks(&world.outside("cat registry.log"), &["/poetry"]);
 }
+
+#[test]
+fn a_second_module_does_not_spoil_an_application_with_no_build_settings() {
+    let world = World::with_registries();
+    world.files(&[
+        ("pyproject.toml", "[project]\nname = 'app'\nversion = '1'\n"),
+        ("tiny.py", "ONE = 1\n"),
+        ("tests/test_x.py", TEST_OF_TINY),
+    ]);
+    world.baseline(json!({"test_command": "pytest"}));
+    world.attempt("echo 'ONE = 1' > other.py; echo 'from other import ONE' > tiny.py").ok();
+}
+
+#[test]
+fn a_sibling_package_asked_for_by_name_comes_from_the_work_tree() {
+    let world = World::with_registries();
+    world.publish_wheel("tiny", "9", &[]).files(&[
+        ("core/pyproject.toml", "[project]\nname = 'Tiny'\nversion = '1'\n"),
+        ("core/tiny.py", "ONE = 1\n"),
+        ("app/requirements.txt", "tiny>=1\n"),
+        ("app/test_x.py", TEST_OF_TINY),
+    ]);
+    world.verifies_only_harmless_edits("core/tiny.py", RAISE);
+}
+
+#[test]
+fn the_list_that_has_pytest_is_installed_whatever_its_name() {
+    let lists = [
+        ("pyproject.toml", "[dependency-groups]\nqa = ['pytest', 'greet']\nother = ['absent']\n"),
+        (
+            "pyproject.toml",
+            "[project]\nname = 'a'\nversion = '1'\n[project.optional-dependencies]\nci = ['pytest', 'greet']\n",
+        ),
+        ("requirements/ci.txt", "pytest\ngreet\n"),
+    ];
+    for list in lists {
+        let recommendation = World::new().files(&[list, ("test_x.py", LOCKED_TEST)]).recommendation();
+        let setup = recommendation["projects"][0]["setup"].as_str().unwrap();
+        assert!(
+            setup.contains("pip install greet pytest") || setup.contains("-r requirements/ci.txt"),
+            "{setup}"
+        );
+        assert_lacks(setup, &["absent"]);
+    }
+}
+
+#[test]
+fn test_files_that_share_a_name_all_run() {
+    let world = World::with_registries();
+    world.files(&[
+        ("tiny.py", "ONE = 1\n"),
+        ("a/tests/test_x.py", "def test_it():\n    pass\n"),
+        ("b/tests/test_x.py", TEST_OF_TINY),
+    ]);
+    world.verifies_only_harmless_edits("tiny.py", RAISE);
+}

@@ -154,7 +154,7 @@ fn dotnet_tests_with_the_feeds_packages() {
 fn a_shim_of_the_real_mise_runs_the_version_that_the_operator_chose() {
     let world = World::new();
     let shims = world.at("home/.local/share/mise/shims");
-    world.program("home/.local/share/mise/installs/jq/1.7.1/bin/jq", "echo chosen");
+    world.program("home/.local/share/mise/installs/jq/1.7.1/jq", "echo chosen");
     world.write("home/.config/mise/config.toml", "[tools]\njq = '1.7.1'\n");
     world.outside(&format!("ln -s {} bin/; bin/mise reshim; test -L {shims}/jq", installed("slow/bin/mise")));
     world.set("PATH", &format!("{shims}:{}:/usr/bin:/bin", world.at("bin")));

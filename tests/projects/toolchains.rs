@@ -58,6 +58,7 @@ fn each_kind_of_version_file_chooses_among_the_machines_copies() {
         (".python-version", "3.50.1\n", "3.50.1"),
         (".python-version", "3.50.7\n", "3.50.2"),
         (".tool-versions", "nodejs system\npython 3.51.0 3.50.1 # both\n", "3.51.0"),
+        ("Pipfile", "[requires]\npython_version = '3.51'\n", "3.51.0"),
         ("mise.toml", "[tools]\npython = {version = '3.52'}\n", "3.52.0"),
         ("pyproject.toml", "[project]\nname = 'a'\nrequires-python = '>=3.50, !=3.50.*'\n", "3.51.0"),
         ("pyproject.toml", "[tool.poetry.dependencies]\npython = '~3.52'\n", "3.52.0"),
@@ -72,6 +73,20 @@ fn each_kind_of_version_file_chooses_among_the_machines_copies() {
         assert_eq!(run.log(), format!("Python {version}\n"), "{content}");
         assert_eq!(run.receipt["setup"]["toolchains"][0]["found"], version);
     }
+}
+
+#[test]
+fn a_projects_own_version_file_wins_over_what_its_neighbour_inherits() {
+    let world = World::new();
+    install_python(&world, ".pyenv/versions", "3.50.1");
+    install_python(&world, ".pyenv/versions", "3.51.0");
+    world.files(&[
+        (".tool-versions", "python 3.50.1\n"),
+        ("app/package.json", "{}"),
+        ("backend/requirements.txt", ""),
+        ("backend/.python-version", "3.51\n"),
+    ]);
+    assert_eq!(world.sh("python3 --version").ok().log(), "Python 3.51.0\n");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::catalog::Language;
 use super::inspection::Inspection;
 use super::products::{self, Products};
-use super::recipe::{Recipe, quote_all};
+use super::recipe::{Recipe, quote, quote_all};
 use super::script;
 
 /// With these, pip builds from what setup stocked, and asks no index.
@@ -75,37 +75,45 @@ impl Build {
 
     /// What a check runs first, in a tree as the install left it, with the `changed` files on top.
     pub(crate) fn for_check(&self, products: &Products, changed: &[String]) -> Option<Rebuild> {
-        let rebuild = |command, failure| Some(Rebuild { command, failure });
-        let touches = |is_source: fn(&str) -> bool| changed.iter().any(|path| is_source(path));
         match self {
             Self::Nothing => None,
-            Self::Known { fresh, .. } => rebuild(fresh.clone(), "the project could not be built"),
-            Self::WithinSetup { setup, .. }
-                if !products.native.is_empty() && touches(products::is_native_source) =>
-            {
-                // Some builds go on without a module that does not compile, and the old one would be loaded.
-                let modules =
-                    products.native.iter().filter(|name| name.ends_with(".so") || name.ends_with(".node"));
-                rebuild(
-                    format!("rm -f -- {}\n{OFFLINE_PIP}\n{setup}", quote_all(modules)),
-                    "native code was not built again (environment.build can say how), since setup failed on the change",
-                )
+            Self::Known { fresh, .. } => {
+                Some(Rebuild { command: fresh.clone(), failure: "the project could not be built" })
             }
-            Self::WithinSetup { setup, .. } if products.has_python_copy && !changed.is_empty() => rebuild(
-                format!("{OFFLINE_PIP}\n{setup}"),
-                "setup's copy of the project was not built again (environment.build can say how), since setup failed on the change",
-            ),
-            Self::WithinSetup { scripts, .. }
-                if !products.scripts.is_empty()
-                    && !scripts.is_empty()
-                    && touches(products::is_script_source) =>
-            {
-                rebuild(
-                    scripts.clone(),
-                    "what setup compiled was not built again (environment.build can say how)",
-                )
-            }
-            Self::WithinSetup { .. } => None,
+            Self::WithinSetup { setup, scripts } => after_own_setup(setup, scripts, products, changed),
         }
     }
+}
+
+/// Makes again what the operator's `setup` made from sources that have `changed`.
+fn after_own_setup(setup: &str, scripts: &str, products: &Products, changed: &[String]) -> Option<Rebuild> {
+    let touches = |is_source: fn(&str) -> bool| changed.iter().any(|path| is_source(path));
+    let setup_again = format!("(\n{OFFLINE_PIP}\n{setup}\n)");
+    if !products.native.is_empty() && touches(products::is_native_source) {
+        // Some builds go on without a module that does not compile, and the old one would be loaded.
+        let modules = products.native.iter().filter(|name| name.ends_with(".so") || name.ends_with(".node"));
+        return Some(Rebuild {
+            command: format!("rm -f -- {}\n{setup_again}", quote_all(modules)),
+            failure: "native code was not built again (environment.build can say how), since setup failed on the change",
+        });
+    }
+
+    let mut steps = Vec::new();
+    if products.has_python_copy() && !changed.is_empty() {
+        // The whole command comes last, since it may need its network for something else.
+        let renew = |prefix: &String| format!("local_packages_in {} renew", quote(prefix));
+        let renewals: Vec<_> = products.python_copies.iter().map(renew).collect();
+        steps.push(if renewals.is_empty() {
+            setup_again
+        } else {
+            format!("(\n{}\n{} || {setup_again}\n)", script::READ_HELPERS, renewals.join(" && "))
+        });
+    }
+    if !products.scripts.is_empty() && !scripts.is_empty() && touches(products::is_script_source) {
+        steps.push(format!("(\n{scripts}\n)"));
+    }
+    (!steps.is_empty()).then(|| Rebuild {
+        command: steps.join(" && "),
+        failure: "what setup made of the project was not built again (environment.build can say how)",
+    })
 }

@@ -46,6 +46,18 @@ pub(crate) enum Language {
 }
 
 impl Language {
+    /// What version files call its toolchain.
+    pub(super) fn toolchain(self) -> &'static str {
+        match self {
+            Self::Python => "python",
+            Self::Node => "node",
+            Self::Rust => "rust",
+            Self::Go => "go",
+            Self::Java => "java",
+            Self::Dotnet => "dotnet",
+        }
+    }
+
     /// The programs whose versions make up an environment's revision.
     fn tools(self) -> &'static [&'static str] {
         match self {

@@ -29,10 +29,7 @@ impl Inspection {
         let (mut projects, too_many) = tokio::task::block_in_place(|| survey::projects(&files));
         projects.retain(|project| languages.is_none_or(|languages| languages.contains(&project.language())));
 
-        let asks = projects
-            .iter()
-            .map(|project| (project.path.as_str(), project.is_first, &project.recipe.wants[..]));
-        let toolchains = Toolchains::choose(&files, asks, getting).await;
+        let toolchains = Toolchains::choose(&files, &projects, getting).await;
         let of_projects = projects.iter().flat_map(|project| project.recipe.notes.clone());
         Ok(Self { notes: too_many.into_iter().chain(of_projects).collect(), files, projects, toolchains })
     }

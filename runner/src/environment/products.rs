@@ -5,8 +5,10 @@ use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use jern_sandbox::{HOME, WORKSPACE};
+
 const MAX_ENTRIES: usize = 500_000;
-const MAX_RECORD_BYTES: u64 = 1 << 16;
+const MAX_RECORD_BYTES: u64 = 4 << 20;
 const NATIVE_SOURCES: [&str; 19] = [
     "c", "cc", "cpp", "cxx", "h", "hh", "hpp", "hxx", "cu", "pyx", "pxd", "pxi", "f", "f90", "rs", "go",
     "zig", "s", "i",
@@ -21,8 +23,10 @@ pub(crate) struct Products {
     pub(crate) native: Vec<String>,
     /// JavaScript in the work tree.
     pub(crate) scripts: Vec<String>,
-    /// Whether a Python package of the work tree's was installed as a copy.
-    pub(crate) has_python_copy: bool,
+    /// The Python environments that hold a copy of a package of the work tree's, as the sandbox sees them.
+    pub(crate) python_copies: Vec<String>,
+    /// Whether setuptools copied modules to be installed, by pip or in any other way.
+    pub(crate) has_python_build: bool,
 }
 
 /// Whether any kind of product could be made from this file.
@@ -52,7 +56,8 @@ impl Products {
         let mut seen = 0;
         while let Some((folder, is_own)) = pending.pop() {
             if folder.ends_with("site-packages") {
-                products.has_python_copy |= holds_python_copy(&folder);
+                let prefix = folder.ancestors().nth(3).filter(|_| holds_python_copy(&folder));
+                products.python_copies.extend(prefix.and_then(|prefix| seen_inside(prefix, tree, home)));
                 continue;
             }
             let is_own = is_own && folder.join("pyvenv.cfg").symlink_metadata().is_err();
@@ -78,12 +83,25 @@ impl Products {
             self.scripts.push(name.to_owned());
         } else if has_ending(name, &["so", "node", "a", "o"]) || is_compiled_program(path) {
             self.native.push(name.to_owned());
+        } else if has_ending(name, &["py"]) && name.contains("build/lib") {
+            self.has_python_build = true;
         }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.native.is_empty() && self.scripts.is_empty() && !self.has_python_copy
+        self.native.is_empty() && self.scripts.is_empty() && !self.has_python_copy()
     }
+
+    pub(super) fn has_python_copy(&self) -> bool {
+        self.has_python_build || !self.python_copies.is_empty()
+    }
+}
+
+fn seen_inside(path: &Path, tree: &Path, home: &Path) -> Option<String> {
+    let within =
+        |(root, seen_at): (&Path, &str)| Some(Path::new(seen_at).join(path.strip_prefix(root).ok()?));
+    let path = [(tree, WORKSPACE), (home, HOME)].into_iter().find_map(within)?;
+    path.into_os_string().into_string().ok()
 }
 
 fn is_compiled_program(path: &Path) -> bool {
@@ -101,13 +119,16 @@ fn holds_python_copy(packages: &Path) -> bool {
         .flatten()
         .filter_map(|entry| entry.file_name().into_string().ok());
     names.filter(|name| name.ends_with(".dist-info")).any(|name| {
-        let record =
-            jern_worktree::read_plain_file(packages, &format!("{name}/direct_url.json"), MAX_RECORD_BYTES);
-        let origin: serde_json::Value =
-            serde_json::from_slice(&record.ok().flatten().unwrap_or_default()).unwrap_or_default();
-        let is_of_tree = origin["url"]
-            .as_str()
-            .is_some_and(|url| url.starts_with(&format!("file://{}", jern_sandbox::WORKSPACE)));
-        is_of_tree && origin["dir_info"].is_object() && origin["dir_info"]["editable"] != true
+        let read = |file: &str| {
+            let bytes = jern_worktree::read_plain_file(packages, &format!("{name}/{file}"), MAX_RECORD_BYTES);
+            String::from_utf8_lossy(&bytes.ok().flatten().unwrap_or_default()).into_owned()
+        };
+        let origin: serde_json::Value = serde_json::from_str(&read("direct_url.json")).unwrap_or_default();
+        let is_of_tree =
+            origin["url"].as_str().is_some_and(|url| url.starts_with(&format!("file://{WORKSPACE}")));
+        // Some backends copy what they compile, even for an editable install.
+        is_of_tree
+            && origin["dir_info"].is_object()
+            && (origin["dir_info"]["editable"] != true || read("RECORD").contains(".so,"))
     })
 }

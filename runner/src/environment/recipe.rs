@@ -13,6 +13,8 @@ pub(super) struct Place<'a> {
     pub(super) is_first: bool,
     /// The way down to each separate project of the same language within it.
     pub(super) nested: Vec<String>,
+    /// Every other project of the same language.
+    pub(super) others: Vec<Folder<'a>>,
 }
 
 /// Each step is a shell command that runs in the project's folder. Those before the tests have the

@@ -13,7 +13,7 @@ pub(crate) const HELPERS: [(&str, &str); 2] = [
 /// Within the home: a line for each thing that setup had to do without.
 pub(crate) const WARNINGS: &str = ".local/share/jern-runner/warnings";
 
-const READ_HELPERS: &str = ". ~/.config/jern-runner/setup.sh";
+pub(super) const READ_HELPERS: &str = ". ~/.config/jern-runner/setup.sh";
 
 /// Gets the tools, and installs each project's dependencies. It is empty if there is nothing to do.
 pub(super) fn install(inspection: &Inspection) -> String {

@@ -153,10 +153,13 @@ fn describe(candidates: &[Candidate]) -> Vec<Project> {
     for Candidate { folder, manager, marker } in candidates {
         let language = manager.family().language;
         let alike = candidates.iter().filter(|other| other.language() == language);
+        let others = alike.map(|other| other.folder.clone()).filter(|other| other.path() != folder.path());
+        let others: Vec<_> = others.collect();
         let place = Place {
             folder: folder.clone(),
             is_first: projects.iter().all(|earlier| earlier.language() != language),
-            nested: alike.filter_map(|other| folder.way_to(&other.folder)).map(str::to_owned).collect(),
+            nested: others.iter().filter_map(|other| folder.way_to(other)).map(str::to_owned).collect(),
+            others,
         };
         let (recipe, fault) = match manager.recipe(&place) {
             Ok(recipe) => (recipe, None),

@@ -4,19 +4,23 @@ Dependencies are cached, and what is built from the work tree must not be. So, w
 virtual environment, in a project's folder:
 
 detach KIND  ends an install. It removes every package that came from the work tree, notes it, and
-             fetches what building it needs. KIND says what the project itself is: `compiled`,
-             `pure`, or `loose` for modules that are no package.
+             fetches what building it needs. KIND says what the project itself is: `compiled`, `pure`,
+             `guessed` if it does not say how it is built, or `loose` for modules that are no package.
 attach       builds the noted packages from the tree as it is now, in place, with no network.
-stock        only fetches what building them needs, after a setup command of the operator's.
 
-It runs under the project's own Python, which may be as old as 3.7.
+And after a setup command of the operator's, in any folder:
+
+stock        only fetches what building the work tree's packages needs.
+renew        installs each of them again as it was installed, from the tree as it is now, with no network.
+
+It runs under the project's own Python, which may be as old as 3.6.
 """
-
-from __future__ import annotations
 
 import importlib
 import json
 import os
+import shutil
+import site
 import subprocess
 import sys
 import sysconfig
@@ -28,8 +32,10 @@ from urllib.parse import unquote, urlsplit
 WORK_TREE = "/workspace"
 WHEELS = str(Path.home() / ".local/share/jern-runner/wheels")
 OFFLINE = ("--no-index", "--find-links", WHEELS)
-PACKAGES = Path(sysconfig.get_path("purelib"))
+IS_VIRTUAL = sys.prefix != sys.base_prefix
+PACKAGES = Path(sysconfig.get_path("purelib") if IS_VIRTUAL else site.getusersitepackages())
 NOTED = Path(sys.prefix) / "local-packages.json"
+NO_PACKAGE = "The project cannot be installed as a package, so its folder goes on the import path."
 
 # Asks a build backend, in a process of its own, what else it needs.
 ASK_BACKEND = """
@@ -50,7 +56,7 @@ def pip(*arguments: str) -> None:
     subprocess.run([sys.executable, "-m", "pip", "--quiet", *arguments], check=True)
 
 
-def from_work_tree() -> dict[str, str]:
+def from_work_tree() -> "dict[str, str]":
     """The folder of each installed package that came from the work tree, by its name."""
     found = {}
     for record in PACKAGES.glob("*.dist-info/direct_url.json"):
@@ -63,7 +69,7 @@ def from_work_tree() -> dict[str, str]:
     return {name: folder for name, folder in folders.items() if (folder + "/").startswith(WORK_TREE + "/")}
 
 
-def build_system(folder: str) -> dict[str, Any]:
+def build_system(folder: str) -> "dict[str, Any]":
     system = {"requires": ["setuptools>=40.8", "wheel"], "build-backend": "setuptools.build_meta:__legacy__"}
     manifest = Path(folder, "pyproject.toml")
     if manifest.exists():
@@ -89,7 +95,7 @@ def stock(folder: str) -> None:
         pip("wheel", "--wheel-dir", WHEELS, *needs)
 
 
-def build(folders: list[str]) -> None:
+def build(folders: "list[str]") -> None:
     editable = [word for folder in folders for word in ("--editable", folder)]
     pip("install", *OFFLINE, "--no-deps", "--use-pep517", *editable)
 
@@ -100,20 +106,24 @@ def detach(kind: str) -> None:
     if kind == "compiled":
         folders.add(here)
     # Many an application has a package's manifest, and cannot be built as one.
-    for folder in sorted(folders - {here} if kind == "pure" else folders):
+    may_fail = kind in ("pure", "guessed")
+    for folder in sorted(folders - {here} if may_fail else folders):
         stock(folder)
-    if kind == "pure":
+    if may_fail:
         try:
             stock(here)
             build([here])
             folders.add(here)
         except subprocess.CalledProcessError:
-            print("The project cannot be installed as a package, so its folder goes on the import path.")
+            print(NO_PACKAGE)
             folders.discard(here)
     installed = from_work_tree()
     if installed:
         pip("uninstall", "--yes", *installed)
-    NOTED.write_text(json.dumps(sorted(folders)))
+    # One more module can spoil setuptools' guess, and that is no fault of the change.
+    optional = folders & {here} if kind == "guessed" else set()
+    folders -= optional
+    NOTED.write_text(json.dumps([sorted(folders), sorted(optional)]))
 
     # These come before the dependencies, one of which may be a registry's copy of this very project.
     paths = [] if here in folders else [here]
@@ -125,9 +135,26 @@ def detach(kind: str) -> None:
 
 
 def attach() -> None:
-    folders = json.loads(NOTED.read_text())
+    folders, optional = json.loads(NOTED.read_text())
     if folders:
         build(folders)
+    try:
+        if optional:
+            build(optional)
+    except subprocess.CalledProcessError:
+        print(NO_PACKAGE)
+
+
+def renew() -> None:
+    os.environ["PIP_BREAK_SYSTEM_PACKAGES"] = "1"
+    options = ["--no-deps", "--force-reinstall"] + ([] if IS_VIRTUAL else ["--user"])
+    for name, folder in from_work_tree().items():
+        # setuptools would take a module that has since been deleted from here.
+        for earlier in Path(folder).glob("build/lib*"):
+            shutil.rmtree(earlier, ignore_errors=True)
+        records = [json.loads(file.read_text()) for file in PACKAGES.glob(f"{name}-*.dist-info/direct_url.json")]
+        is_editable = all(record["dir_info"].get("editable") for record in records)
+        pip("install", *OFFLINE, *options, f"--editable={folder}" if is_editable else folder)
 
 
 def main(command: str, kind: str = "") -> None:
@@ -135,6 +162,8 @@ def main(command: str, kind: str = "") -> None:
         detach(kind)
     elif command == "attach":
         attach()
+    elif command == "renew":
+        renew()
     else:
         for folder in from_work_tree().values():
             stock(folder)

@@ -80,19 +80,32 @@ get_from_pypi() {
 
 # From the interpreter itself: a link to a shim could not be cached.
 make_venv() {
-  "$(python3 -c 'import os, sys; print(os.path.realpath(sys.executable))')" -m venv "$1"
+  "$(python3 -c 'import os, sys; print(os.path.realpath(sys.executable))')" -m venv "$1" || return
+  # An old Python brings a pip that cannot install from a pyproject.toml in editable form.
+  case $(echo "$1"/lib/*/site-packages/pip-*.dist-info) in
+  */pip-?.* | */pip-1?.* | */pip-2[01].*) "$1/bin/pip" install --quiet --upgrade pip ;;
+  esac
 }
 
 local_packages() {
   python -B ~/.config/jern-runner/local_packages.py "$@"
 }
 
-# After the operator's own setup command, so that running it again needs no network.
+# local_packages_in PREFIX COMMAND: for a virtual environment, or for ~/.local, which `pip --user` fills.
+local_packages_in() {
+  local python=$1/bin/python
+  [ "$1" != ~/.local ] || python=python3
+  "$python" -B ~/.config/jern-runner/local_packages.py "$2"
+}
+
+# After the operator's own setup command, so that building the project again needs no network.
 stock_build_tools() {
-  local folder
-  for folder in ~/.venv ~/venv .venv venv; do
-    [ ! -x "$folder/bin/pip" ] || PATH=$(realpath "$folder")/bin:$PATH local_packages stock || true
-  done
+  local packages
+  find ~ /workspace -name node_modules -prune -o -path "$own" -prune -o -name site-packages -prune -print0 |
+    while IFS= read -r -d '' packages; do
+      local_packages_in "${packages%/lib*/python*}" stock </dev/null || true
+    done
+  return 0
 }
 
 # Poetry has no setting for a mirror, only sources. Locking again keeps every version.
@@ -125,12 +138,12 @@ hold_scripts() {
 
 # Yarn 1 downloads from the addresses in its lock. Those on its own registry, or npm's, move to the machine's.
 yarn_use_registry() {
-  local tool default
+  local tool default registry=${npm_config_registry:?}
   set_aside yarn.lock || return
   for tool in yarn npm; do
     default=$(cd / && env -u npm_config_registry "$tool" config get registry) || return
     default=${default#*://}
-    sed -E -i "s|(resolved \"?)https?://${default%/}/|\1${npm_config_registry%/}/|" yarn.lock || return
+    sed -E -i "s|(resolved \"?)https?://${default%/}/|\1${registry%/}/|" yarn.lock || return
   done
 }
 
@@ -145,5 +158,5 @@ bun_use_registry() {
 refresh_copy() {
   [ -d "$2" ] && [ "$(realpath "$1")" != "$(realpath "$2")" ] || return 0
   find "$2/" -mindepth 1 -maxdepth 1 ! -name node_modules -exec rm -rf {} + &&
-    find "$1/" -mindepth 1 -maxdepth 1 ! -name node_modules ! -name .git -exec cp -R -t "$2/" {} +
+    tar --create --directory "$1" --exclude node_modules --exclude .git . | tar --extract --directory "$2"
 }

@@ -9,11 +9,14 @@ use crate::environment::toolchains::Want;
 
 pub(super) struct Cargo;
 
+/// This many source files of a crate are read, to tell whether it has tests.
+const MAX_READ: usize = 200;
+
 const FAMILY: Family = Family {
     language: Language::Rust,
     registry: Registry::Cargo,
     lockfiles: &["**/{Cargo.toml,Cargo.lock}", "**/.cargo/config*"],
-    covers: |_, _| true,
+    covers,
 };
 
 impl Manager for Cargo {
@@ -42,7 +45,7 @@ impl Manager for Cargo {
             manifest["package"]["rust-version"].as_str().or(workspace["package"]["rust-version"].as_str());
         // Beside a root package, the other members are left out unless they are asked for.
         let has_others = manifest["package"].is_object()
-            && workspace["members"].is_array()
+            && workspace.is_object()
             && workspace["default-members"].is_null();
         let test = if has_others { "cargo test --workspace" } else { "cargo test" };
         // An extension of Python or Node.js does not link by itself, and is tested from that language.
@@ -61,4 +64,10 @@ impl Manager for Cargo {
     fn commands(&self) -> &'static [&'static str] {
         &["cargo build", "cargo check", "cargo test", "cargo clippy", "cargo fmt"]
     }
+}
+
+/// Outside a workspace, `cargo test` runs the tests of one crate. So a crate within it that has tests is a project too.
+fn covers(outer: &Folder, inner: &Folder) -> bool {
+    let mut sources = inner.files().filter(|file| file.ends_with(".rs")).take(MAX_READ);
+    outer.mentions("Cargo.toml", &["[workspace"]) || !sources.any(|file| inner.mentions(file, &["#[test]"]))
 }

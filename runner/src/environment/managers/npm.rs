@@ -26,11 +26,11 @@ impl Manager for Npm {
         let install = match folder.first_of(&LOCKFILES) {
             Some(lockfile) => {
                 folder.data(&lockfile)?;
-                frozen("npm ci", folder, &lockfile, "npm install")
+                frozen(&despite_peers("npm ci"), folder, &lockfile, "npm install")
             }
             None => {
                 let why = format!("cannot install what {} lists", folder.shown("package.json"));
-                or_fail("npm install --no-package-lock", &why)
+                or_fail(&despite_peers("npm install --no-package-lock"), &why)
             }
         };
         let dialect = Dialect {
@@ -46,4 +46,9 @@ impl Manager for Npm {
     fn commands(&self) -> &'static [&'static str] {
         &["npm test", "npm run", "node"]
     }
+}
+
+/// Many a project was last installed by an npm that did not judge peer dependencies, or was told not to.
+fn despite_peers(install: &str) -> String {
+    format!("{install} || {install} --legacy-peer-deps")
 }

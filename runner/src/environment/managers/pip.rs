@@ -1,5 +1,7 @@
 //! pip, for a Python project that has no lockfile of another manager's.
 
+use jern_sandbox::WORKSPACE;
+
 use super::{Family, Manager};
 use crate::environment::files::{Folder, entries, strings};
 use crate::environment::python::{self, Manifest, requirement_files};
@@ -42,8 +44,14 @@ impl Manager for Pip {
                 &format!("cannot install what {} lists", folder.shown(from)),
             )
         };
-        // Pins come first. What follows leaves a version alone if it will do.
         let mut steps = Vec::new();
+        let siblings = python::needed_siblings(place, &manifest);
+        if !siblings.is_empty() {
+            let editable = siblings.iter().map(|path| format!("--editable={WORKSPACE}/{path}"));
+            let why = format!("cannot install the packages in {}", siblings.join(", "));
+            steps.push(or_fail(&format!("pip install {}", quote_all(editable)), &why));
+        }
+        // Pins come first. What follows leaves a version alone if it will do.
         let mut reads = Vec::new();
         for file in requirement_files(folder).into_iter().chain(manifest.tox_requirement_files()) {
             add_with_includes(folder, &file, MAX_INCLUDES, &mut reads)?;

@@ -1,5 +1,6 @@
 //! What Node.js's package managers share: workspaces, the project's own scripts, and its tests.
 
+mod built;
 mod package;
 mod workspace;
 
@@ -77,10 +78,15 @@ pub(super) fn recipe(folder: &Folder, dialect: Dialect) -> Result<Recipe, String
         let way = workspace.prefix_of(package);
         let here = |command: String| within(way.trim_end_matches('/'), &command);
         let run = |script: &str| here(format!("{} run {script}", dialect.program));
-        for (source, name) in package.copied_dependencies() {
-            let copy = [source, &format!("node_modules/{name}")].map(|path| format!("./{path}"));
-            recipe.compile.push(here(format!("refresh_copy {}", quote_all(copy))));
-        }
+        let refresh = |(source, name): &(String, &str)| {
+            here(format!("refresh_copy {}", quote_all([source, &format!("./node_modules/{name}")])))
+        };
+        // A package may depend on itself, so that its tests load it by name.
+        let (of_itself, of_others): (Vec<_>, Vec<_>) = workspace
+            .copies_in(package)
+            .into_iter()
+            .partition(|(source, _)| source.split('/').all(|name| ["", "."].contains(&name)));
+        recipe.compile.extend(of_others.iter().map(refresh));
         if package.is_native() {
             recipe.compile.push("use_node_headers".to_owned());
             if package.script("install").is_none() {
@@ -94,9 +100,8 @@ pub(super) fn recipe(folder: &Folder, dialect: Dialect) -> Result<Recipe, String
                 recipe.link.push(run(script));
             }
         }
-        if workspace.needs_built(package) {
-            recipe.compile.push(run("build"));
-        }
+        recipe.compile.extend(workspace.needed_build(package).map(run));
+        recipe.compile.extend(of_itself.iter().map(refresh));
     }
     recipe.test = test_command(&workspace, &dialect);
     recipe.install.extend(dialect.install);
@@ -132,8 +137,12 @@ fn test_command(workspace: &Workspace, dialect: &Dialect) -> Option<String> {
         .filter_map(Package::test_script)
         .any(|script| script.contains("-scripts test") || script.contains("craco test"));
     let unattended = if watches { "CI=true " } else { "" };
-    if root.test_script().is_some() {
-        return Some(format!("{unattended}{run_test}"));
+    if let Some(script) = root.test_script() {
+        return Some(match option_not_to_watch(script) {
+            Some(option) if program == "npm" => format!("{run_test} -- {option}"),
+            Some(option) => format!("{run_test} {option}"),
+            None => format!("{unattended}{run_test}"),
+        });
     }
     if let Some(name) =
         ["test:unit", "test:ci", "tests", "unit"].into_iter().find(|name| root.script(name).is_some())
@@ -168,5 +177,17 @@ fn test_command(workspace: &Workspace, dialect: &Dialect) -> Option<String> {
             .iter()
             .any(|file| root.folder.mentions(file, &["node:test"]))
             .then(|| "node --test".to_owned()),
+    }
+}
+
+/// What makes a script end, if its last command would wait for changes.
+fn option_not_to_watch(script: &str) -> Option<&'static str> {
+    let words: Vec<_> = script.rsplit(['&', ';', '|']).next()?.split_whitespace().collect();
+    let has = |word: &str| words.contains(&word);
+    if has("jest") && has("--watchAll") {
+        Some("--watchAll=false")
+    } else {
+        let watches = (has("jest") || has("mocha")) && has("--watch") || words == ["ng", "test"];
+        watches.then_some("--watch=false")
     }
 }

@@ -9,8 +9,6 @@ const INSTALL_SCRIPTS: [&str; 4] = ["preinstall", "install", "postinstall", "pre
 /// A script with one of these words sets up a developer's machine, and has nothing to do here.
 const FOR_DEVELOPERS: [&str; 6] =
     ["husky", "lefthook", "git-hooks", "hooksPath", "only-allow", "playwright install"];
-/// Where builds usually put what they make.
-const BUILT: [&str; 6] = ["dist", "build", "lib", "out", "cjs", "esm"];
 const MAX_TEST_FILES: usize = 200;
 
 pub(super) struct Package<'a> {
@@ -60,11 +58,13 @@ impl<'a> Package<'a> {
 
     /// The scripts to run, one by one, in place of an install's running them.
     pub(super) fn install_scripts(&self, runs_hooks: bool) -> Vec<&'static str> {
-        let is_for_developers = |part: &str| {
-            FOR_DEVELOPERS.iter().any(|word| part.contains(word)) || ["", "true"].contains(&part.trim())
+        let is_needless = |part: &str| {
+            FOR_DEVELOPERS.iter().any(|word| part.contains(word))
+                || ["", "true"].contains(&part.trim())
+                || only_installs(part)
         };
         let is_needed = |name: &&str| {
-            self.script(name).is_some_and(|script| !script.split(['&', ';', '|']).all(is_for_developers))
+            self.script(name).is_some_and(|script| !script.split(['&', ';', '|']).all(is_needless))
         };
         let mut scripts: Vec<_> = INSTALL_SCRIPTS.into_iter().filter(is_needed).collect();
         if runs_hooks && scripts.contains(&"install") {
@@ -92,28 +92,9 @@ impl<'a> Package<'a> {
     pub(super) fn copied_dependencies(&self) -> Vec<(&str, &str)> {
         let folder_of = |(name, wanted)| {
             let path = str::strip_prefix(wanted, "file:").or(wanted.starts_with('.').then_some(wanted))?;
-            let is_within_itself = matches!(path.trim_matches(['.', '/']), "");
-            (!is_within_itself && self.folder.has(&format!("{path}/package.json"))).then_some((path, name))
+            self.folder.has(&format!("{path}/package.json")).then_some((path, name))
         };
         self.dependencies().filter_map(folder_of).collect()
-    }
-
-    /// The first folder of an entry point that its `build` script makes.
-    pub(super) fn built_folder(&self) -> Option<&str> {
-        self.script("build")?;
-        let mut pending: Vec<_> =
-            ["main", "module", "exports", "bin"].iter().map(|key| &self.data[key]).collect();
-        let has_sources = self.folder.child("src").files().next().is_some();
-        while let Some(value) = pending.pop() {
-            pending.extend(entries(value).map(|(_, value)| value));
-            let Some(entry) = value.as_str().map(|entry| entry.trim_start_matches("./")) else { continue };
-            let top = entry.split('/').next().unwrap_or(entry);
-            let is_missing = !top.contains('*') && !self.folder.files().any(|file| file.starts_with(top));
-            if is_missing || has_sources && BUILT.contains(&top) {
-                return Some(top);
-            }
-        }
-        None
     }
 
     pub(super) fn test_files(&self) -> Vec<&'a str> {
@@ -121,21 +102,17 @@ impl<'a> Package<'a> {
             "**/{*.test,*.spec,test,test/**/*,tests/**/*,__tests__/**/*}.{js,cjs,mjs,jsx,ts,cts,mts,tsx}";
         self.folder.matching(glob).into_iter().take(MAX_TEST_FILES).collect()
     }
+}
 
-    /// Whether its tests load the package as its users do, from `built`, and do not build it first.
-    pub(super) fn tests_load(&self, built: &str) -> bool {
-        let builds_first = ["pretest", "test"]
-            .iter()
-            .any(|name| self.script(name).is_some_and(|script| script.contains("build")));
-        let mut signs = vec![format!("/{built}")];
-        for target in ["..", "../", "../..", "./", "."].into_iter().chain(self.name()) {
-            for mark in ['\'', '"'] {
-                signs.extend([format!("require({mark}{target}{mark}"), format!("from {mark}{target}{mark}")]);
-            }
+/// Whether one command of a script only installs another folder's dependencies, as setup does by itself.
+fn only_installs(command: &str) -> bool {
+    let words: Vec<_> = command.trim_matches(['(', ')', ' ']).split_whitespace().collect();
+    match words.as_slice() {
+        ["cd", _] | ["yarn"] => true,
+        ["npm" | "pnpm" | "yarn" | "bun", rest @ ..] => {
+            let has_any = |verbs: &[&str]| rest.iter().any(|word| verbs.contains(word));
+            has_any(&["install", "ci", "i"]) && !has_any(&["run", "exec"])
         }
-        let signs: Vec<_> = signs.iter().map(String::as_str).collect();
-        let runs_built = self.script("test").is_some_and(|script| script.contains(built));
-        !builds_first
-            && (runs_built || self.test_files().iter().any(|file| self.folder.mentions(file, &signs)))
+        _ => false,
     }
 }

@@ -1,5 +1,7 @@
 //! A package with the members of its workspace, and the order in which they build.
 
+use jern_sandbox::WORKSPACE;
+
 use super::Package;
 use crate::environment::files::{Folder, is_named_by, strings};
 
@@ -72,11 +74,27 @@ impl<'a> Workspace<'a> {
         ordered
     }
 
-    /// Whether a test may load what this package's `build` script makes, and nothing else makes it.
-    pub(super) fn needs_built(&self, package: &Package) -> bool {
-        let Some(built) = package.built_folder() else { return false };
-        let is_prepared = package.script("prepare").is_some_and(|script| script.contains("build"));
+    /// The script that builds a package, if a test may load what it makes, and nothing else runs it.
+    pub(super) fn needed_build(&self, package: &Package) -> Option<&'static str> {
+        let script = package.build_script().filter(|_| !package.builds_in(&["prepare"]))?;
         let is_used = package.name().is_some_and(|name| self.packages().any(|other| other.depends_on(name)));
-        !is_prepared && (is_used || package.tests_load(built))
+        let is_needed = is_used && package.built_entry().is_some()
+            || !package.builds_in(&["pretest", "test"]) && package.tests_load_what_is_built();
+        is_needed.then_some(script)
+    }
+
+    /// Each dependency from the work tree that a manager may have copied: its folder from `package`'s, and its name.
+    pub(super) fn copies_in<'b>(&'b self, package: &'b Package) -> Vec<(String, &'b str)> {
+        let listed = package.copied_dependencies().into_iter();
+        let mut copies: Vec<_> = listed.map(|(path, name)| (format!("./{path}"), name)).collect();
+        let is_injected = package.data["dependenciesMeta"].is_object()
+            || self.root.folder.mentions("pnpm-workspace.yaml", &["injectWorkspacePackages"])
+            || self.root.folder.mentions(".npmrc", &["inject-workspace-packages"]);
+        for member in self.members.iter().filter(|_| is_injected) {
+            if let Some(name) = member.name().filter(|name| package.depends_on(name)) {
+                copies.push((format!("{WORKSPACE}/{}", member.folder.path()), name));
+            }
+        }
+        copies
     }
 }

@@ -6,16 +6,19 @@ use std::sync::LazyLock;
 use regex::Regex;
 use serde_json::Value;
 
+use super::lists::{FOR_TESTS, REQUIREMENT, normal, requirement_files};
 use crate::environment::files::{Folder, entries, strings};
 use crate::environment::pattern;
 use crate::environment::toolchains::Want;
 
-/// The usual names of an extra, a group or a requirements file that the tests need.
-const FOR_TESTS: [&str; 7] = ["dev", "develop", "development", "test", "tests", "testing", "unittest"];
+/// The tables whose entries are extras, and then those whose entries are groups.
+const OPTIONAL_LISTS: [&str; 4] =
+    ["project/optional-dependencies", "dependency-groups", "tool/pdm/dev-dependencies", "tool/poetry/group"];
 const MAX_WORKFLOWS: usize = 30;
 
-/// A requirement's name, and its extras.
-static REQUIREMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*([\w.-]+)\s*(?:\[([^\]]*)\])?"));
+/// A name, and the list of strings that it is given.
+static LIST_IN_SETUP_PY: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(\w+)\s*=\s*\[((?:\s*["'][^"']*["']\s*,?)*)\s*\]"#));
 /// How a CI workflow asks for extras.
 static EXTRAS_IN_CI: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"\.["']?\[([\w, -]+)\]|(?:--extras?|-E)[ =]["']?([\w-]+)|(--all-extras)"#));
@@ -26,23 +29,6 @@ pub(in crate::environment) struct Manifest<'a> {
     setup_py: String,
     setup_cfg: String,
     tox_ini: String,
-}
-
-/// The requirements files of a project and of its tests, the project's first.
-pub(in crate::environment) fn requirement_files(folder: &Folder) -> Vec<String> {
-    let mut names = vec!["requirements.txt".to_owned()];
-    names.extend(["base", "common", "main", "requirements"].map(|name| format!("requirements/{name}.txt")));
-    for word in FOR_TESTS.into_iter().chain(["local"]) {
-        names.push(format!("requirements/{word}.txt"));
-        for mark in ['-', '_', '.'] {
-            names.push(format!("requirements{mark}{word}.txt"));
-            names.push(format!("{word}{mark}requirements.txt"));
-            names.push(format!("requirements/requirements{mark}{word}.txt"));
-        }
-    }
-    names.extend(["tests/requirements.txt", "test/requirements.txt"].map(str::to_owned));
-    names.retain(|name| folder.has(name));
-    names
 }
 
 impl<'a> Manifest<'a> {
@@ -69,6 +55,33 @@ impl<'a> Manifest<'a> {
             && (has_name || self.setup_py.contains("setup("))
     }
 
+    /// Whether it says how it is built. If it does not, setuptools guesses, and gives up at a second module.
+    pub(super) fn has_build_settings(&self) -> bool {
+        self.table("build-system").is_object() || self.setup_py.contains("setup(")
+    }
+
+    /// The name under which it is installed, in its one spelling.
+    pub(super) fn name(&self) -> Option<String> {
+        let in_setup_py = pattern(r#"\bname\s*=\s*["']([^"']+)"#).captures(&self.setup_py);
+        let names = [
+            self.table("project/name").as_str(),
+            self.table("tool/poetry/name").as_str(),
+            ini_values(&self.setup_cfg, "metadata", "name").first().copied(),
+            in_setup_py.and_then(|found| found.get(1)).map(|name| name.as_str()),
+        ];
+        names.into_iter().flatten().next().map(normal)
+    }
+
+    /// The names of the packages that it asks for, as far as they can be read without running anything.
+    pub(super) fn required_names(&self) -> BTreeSet<String> {
+        let mut lines: Vec<String> = self.requirements().into_iter().flat_map(|(_, listed)| listed).collect();
+        lines.extend(self.listed_for_setuptools("install_requires"));
+        for file in requirement_files(&self.folder) {
+            lines.extend(self.folder.text(&file).unwrap_or_default().lines().map(str::to_owned));
+        }
+        lines.iter().filter_map(|line| Some(normal(&REQUIREMENT.captures(line)?[1]))).collect()
+    }
+
     /// Whether installing it compiles something.
     pub(super) fn is_compiled(&self) -> bool {
         let signs = [
@@ -77,13 +90,17 @@ impl<'a> Manifest<'a> {
             "cffi_modules",
             "rust_extensions",
             "cythonize",
+            "cython",
+            "Cython",
+            "mypyc",
             "maturin",
             "meson",
             "scikit",
             "cmake",
         ];
         let settings = format!("{} {}", self.table("build-system"), self.table("tool/setuptools"));
-        signs.iter().any(|sign| settings.contains(sign))
+        !self.table("tool/poetry/build").is_null()
+            || signs.iter().any(|sign| settings.contains(sign))
             || signs[..5].iter().any(|sign| self.setup_py.contains(sign))
     }
 
@@ -108,9 +125,11 @@ impl<'a> Manifest<'a> {
             ("setup.cfg", ini_values(&self.setup_cfg, "options", "python_requires").first().copied()),
             ("setup.py", in_setup_py.and_then(|found| found.get(1)).map(|range| range.as_str())),
         ];
+        let pipfile = self.folder.data("Pipfile").unwrap_or_default();
+        let ranges = ranges.into_iter().chain([("Pipfile", pipfile["requires"]["python_version"].as_str())]);
         let want =
             |(file, range): (&str, Option<&str>)| Some(Want::new("python", range?, &self.folder.shown(file)));
-        ranges.into_iter().filter_map(want).collect()
+        ranges.filter_map(want).collect()
     }
 
     /// The extras that the tests need: by their names, or since tox, Hatch or CI installs them.
@@ -146,10 +165,18 @@ impl<'a> Manifest<'a> {
         wanted.into_iter().collect()
     }
 
-    /// The usual names, and those that tox gives under `key`.
+    /// The usual names, those that tox gives under `key`, and that of the list with pytest.
     fn chosen(&self, key: &str) -> BTreeSet<String> {
         let listed = self.tox(key).into_iter().flat_map(|line| line.split(',')).map(str::trim);
-        listed.chain(FOR_TESTS).map(str::to_owned).collect()
+        listed.chain(FOR_TESTS).chain(self.list_with_pytest()).map(str::to_owned).collect()
+    }
+
+    /// The extra or group that has pytest or a plugin of it: one with a usual name, or else the shortest.
+    fn list_with_pytest(&self) -> Option<&str> {
+        let lists = OPTIONAL_LISTS.iter().flat_map(|path| entries(self.table(path)));
+        let lists = lists.map(|(name, list)| (name, list.to_string()));
+        let with_pytest = lists.filter(|(_, list)| list.contains("\"pytest"));
+        with_pytest.min_by_key(|(name, list)| (!FOR_TESTS.contains(name), list.len())).map(|(name, _)| name)
     }
 
     /// Every requirement that the project and its tests list, by the file that lists it.
@@ -177,7 +204,7 @@ impl<'a> Manifest<'a> {
         vec![
             ("pyproject.toml", self.with_extras(listed, self.extras())),
             ("tox.ini", self.with_extras(of_tox.map(str::to_owned).collect(), Vec::new())),
-            ("setup.py", self.tests_require()),
+            ("setup.py", self.listed_for_setuptools("tests_require")),
         ]
     }
 
@@ -204,12 +231,12 @@ impl<'a> Manifest<'a> {
         requirements.into_iter().filter(|requirement| !requirement.starts_with('-')).collect()
     }
 
-    fn tests_require(&self) -> Vec<String> {
-        let list =
-            pattern(r#"tests_require\s*=\s*\[((?:\s*["'][^"']*["']\s*,?)*)\s*\]"#).captures(&self.setup_py);
-        let quoted = list.and_then(|found| found.get(1)).map_or("", |list| list.as_str());
+    /// A plain list that `setup.py` or `setup.cfg` gives under `key`.
+    fn listed_for_setuptools(&self, key: &str) -> Vec<String> {
+        let mut lists = LIST_IN_SETUP_PY.captures_iter(&self.setup_py).map(|found| found.extract().1);
+        let quoted = lists.find(|[name, _]| *name == key).map_or("", |[_, list]| list);
         let listed = quoted.split(['"', '\'']).skip(1).step_by(2);
-        listed.chain(ini_values(&self.setup_cfg, "options", "tests_require")).map(str::to_owned).collect()
+        listed.chain(ini_values(&self.setup_cfg, "options", key)).map(str::to_owned).collect()
     }
 
     /// The files that tox installs, and that have none of the usual names.
@@ -241,11 +268,6 @@ impl<'a> Manifest<'a> {
         let others = ["pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "Pipfile"].map(str::to_owned);
         requirement_files(&self.folder).iter().chain(&others).any(|file| self.folder.mentions(file, &[word]))
     }
-}
-
-/// A package's or an extra's name in its one spelling.
-fn normal(name: &str) -> String {
-    name.trim().to_ascii_lowercase().replace(['_', '.'], "-")
 }
 
 /// The lines of one value in a file of Python's `configparser`, without comments.

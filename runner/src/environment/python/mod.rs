@@ -1,9 +1,13 @@
 //! What Python's package managers share: the virtual environment, and the project's own place in it.
 
+mod lists;
 mod manifest;
+mod siblings;
 mod suite;
 
-pub(super) use self::manifest::{Manifest, requirement_files};
+pub(super) use self::lists::requirement_files;
+pub(super) use self::manifest::Manifest;
+pub(super) use self::siblings::needed_siblings;
 pub(super) use self::suite::test_files;
 use super::catalog::Language;
 use super::files::{Folder, is_named_by, strings};
@@ -47,11 +51,13 @@ fn covers(outer: &Folder, inner: &Folder) -> bool {
     let workspace = &pyproject["tool"]["uv"]["workspace"];
     let is_member =
         is_named_by(strings(&workspace["members"]), way) && !is_named_by(strings(&workspace["exclude"]), way);
-    let as_dependency = [format!("./{way}"), format!("-e {way}"), format!("path = \"{way}")];
+    let as_dependency =
+        [format!("./{way}"), format!("-e {way}"), format!("-r {way}/"), format!("path = \"{way}")];
     let as_dependency: Vec<_> = as_dependency.iter().map(String::as_str).collect();
     let mut lists = requirement_files(outer).into_iter().chain(["pyproject.toml".to_owned()]);
-    // A list of requirements alone, within a project, is usually a deployment's.
-    let is_only_a_list = inner.first_of(&["pyproject.toml", "setup.py"]).is_none();
+    // A list of requirements with no tests beside it, within a project, is usually a deployment's.
+    let is_only_a_list =
+        inner.first_of(&["pyproject.toml", "setup.py"]).is_none() && test_files(inner, &[]).is_empty();
     is_member || is_only_a_list || lists.any(|file| outer.mentions(&file, &as_dependency))
 }
 
@@ -81,7 +87,8 @@ pub(super) fn recipe(place: &Place, manifest: &Manifest, mut steps: Vec<String>)
 
     let kind = match (manifest.is_package(), manifest.is_compiled()) {
         (true, true) => "compiled",
-        (true, false) => "pure",
+        (true, false) if manifest.has_build_settings() => "pure",
+        (true, false) => "guessed",
         (false, _) => "loose",
     };
     recipe.needs.push("python3");

@@ -61,9 +61,11 @@ pub(super) fn find(place: &Place, manifest: &Manifest) -> Option<Suite> {
         .min_by_key(|file| file.len());
     let manage = manage.filter(|file| folder.mentions(file, &["django"]));
     let preparation = manage.and_then(|file| collect_static(folder, file));
-    if let Some(manage) =
-        manage.filter(|_| !manifest.mentions("pytest-django") && !manifest.mentions("pytest_django"))
-    {
+    // Django's runner passes when it finds nothing, and it finds only unittest's classes.
+    let suits_django = suites.iter().any(|(_, text)| text.contains("TestCase"))
+        && !manifest.mentions("pytest-django")
+        && !manifest.mentions("pytest_django");
+    if let Some(manage) = manage.filter(|_| suits_django) {
         return Some(Suite {
             preparation,
             ..Suite::plain(within(folder_of(manage), "python3 manage.py test"))
@@ -124,6 +126,9 @@ fn pytest(place: &Place, manifest: &Manifest, files: &[&str]) -> String {
         let names = unusual.into_iter().collect::<Vec<_>>().join(" ");
         command += &format!(" -o {}", quote(&format!("python_files=test_*.py *_test.py {names}")));
     }
+    if !is_set("import-mode") && !is_set("testpaths") && share_a_name(folder, files) {
+        command += " --import-mode=importlib";
+    }
     if !is_set("testpaths") {
         let aside = folder
             .matching("*/**/{test_*.py,*_test.py,conftest.py}")
@@ -136,6 +141,21 @@ fn pytest(place: &Place, manifest: &Manifest, files: &[&str]) -> String {
         }
     }
     command
+}
+
+/// Whether two test files would be imported under one top-level name, as those of a workspace's members
+/// often are. pytest refuses that in its usual mode.
+fn share_a_name(folder: &Folder, files: &[&str]) -> bool {
+    let mut tops = BTreeSet::new();
+    for file in files {
+        let mut top = *file;
+        while top.contains('/') && folder.has(&format!("{}/__init__.py", folder_of(top))) {
+            top = folder_of(top);
+        }
+        tops.insert(top);
+    }
+    let names: BTreeSet<_> = tops.iter().map(|top| name_of(top)).collect();
+    names.len() < tops.len()
 }
 
 fn name_of(file: &str) -> &str {

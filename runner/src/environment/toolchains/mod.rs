@@ -22,6 +22,7 @@ pub(super) use self::want::Want;
 use super::files::Files;
 use super::registries::Registry;
 use super::slug;
+use super::survey::Project;
 
 /// Within the home. No cache entry may hold anything there.
 const LINKS: &str = ".config/jern-runner/bin";
@@ -50,14 +51,10 @@ struct OfFolder {
 }
 
 impl Toolchains {
-    /// Each of `asks` is a project's folder, whether it is the first of its language, and what its manifests want.
-    pub(super) async fn choose<'a>(
-        files: &Files,
-        asks: impl Iterator<Item = (&'a str, bool, &'a [Want])>,
-        getting: Getting,
-    ) -> Self {
+    pub(super) async fn choose(files: &Files, projects: &[Project], getting: Getting) -> Self {
         let mut by_folder: Vec<(&str, bool, Vec<Want>)> = Vec::new();
-        for (path, is_main, wants) in asks {
+        for project in projects {
+            let (path, is_main, wants) = (project.path.as_str(), project.is_first, &project.recipe.wants[..]);
             match by_folder.iter_mut().find(|(known, ..)| *known == path) {
                 Some(known) => *known = (path, known.1 || is_main, [&known.2, wants].concat()),
                 None => by_folder.push((path, is_main, wants.to_vec())),
@@ -71,7 +68,7 @@ impl Toolchains {
         for (path, is_main, of_manifests) in by_folder {
             let folder = files.root().child(if path == "." { "" } else { path });
             let mut choices: Vec<Choice> = Vec::new();
-            for tool in &TOOLS {
+            for tool in TOOLS.iter().filter(|tool| !is_settled_elsewhere(tool, path, projects)) {
                 let pinned = want::pinned(tool, &folder).unwrap_or_else(|fault| {
                     chosen.fault = Some(fault);
                     None
@@ -225,6 +222,13 @@ impl Toolchains {
         }
         (toolchains, notes)
     }
+}
+
+/// Whether this folder shares the main `PATH` with the first project of the tool's language, whose version wins.
+fn is_settled_elsewhere(tool: &Tool, path: &str, projects: &[Project]) -> bool {
+    let is_user = |project: &Project| project.language().toolchain() == tool.name;
+    let here = || projects.iter().filter(|project| project.path == path);
+    projects.iter().any(is_user) && here().any(|project| project.is_first) && !here().any(is_user)
 }
 
 /// A registry's Node.js comes without npm, and the machine's npm may be too new to run on it.
