@@ -3,8 +3,9 @@
 use super::catalog::Language;
 use super::inspection::Inspection;
 use super::products::{self, Products};
-use super::recipe::{Recipe, quote, quote_all};
+use super::recipe::Recipe;
 use super::script;
+use super::shell::{quote, quote_all};
 
 /// With these, pip builds from what setup stocked, and asks no index.
 const OFFLINE_PIP: &str = "export PIP_NO_INDEX=1 PIP_FIND_LINKS=~/.local/share/jern-runner/wheels";

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::catalog::{Language, Named};
 use super::files::Files;
 use super::products;
-use super::recipe::within;
+use super::shell::within;
 use super::survey::{self, Project};
 use super::toolchains::{Getting, Toolchains, Versions};
 

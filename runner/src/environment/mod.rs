@@ -8,6 +8,7 @@ pub(crate) mod catalog;
 mod files;
 mod inspection;
 mod installed;
+mod manager;
 mod managers;
 mod node;
 pub(crate) mod products;
@@ -17,12 +18,15 @@ mod registries;
 pub(crate) mod released;
 mod script;
 mod setup;
+mod shell;
 mod survey;
+mod text;
 mod toolchains;
+mod want;
 
 use std::path::Path;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 pub(crate) use self::build::Build;
 use self::catalog::{Language, Named};
@@ -30,6 +34,7 @@ pub(crate) use self::inspection::Inspection;
 pub(crate) use self::installed::{QUIET, install_warnings};
 pub(crate) use self::registries::Answer;
 pub(crate) use self::setup::Setup;
+use self::text::short_digest;
 pub(crate) use self::toolchains::{Getting, Toolchains, Versions};
 use crate::spec;
 use crate::variables::Variables;
@@ -193,28 +198,4 @@ fn leftovers(inspection: &Inspection) -> String {
         }
     }
     lines.join("\n")
-}
-
-fn short_digest(parts: &Value) -> String {
-    jern_evidence::sha256(parts.to_string())[..16].to_owned()
-}
-
-/// A name for a folder, made from any text. It needs no quoting, and two texts never share one.
-fn slug(text: &str) -> String {
-    let is_plain = |letter: char| letter.is_ascii_alphanumeric() || letter == '-';
-    match text {
-        "." => "_root".to_owned(),
-        _ if text.chars().all(is_plain) => text.to_owned(),
-        _ => {
-            let readable: String =
-                text.chars().take(40).map(|letter| if is_plain(letter) { letter } else { '_' }).collect();
-            format!("{readable}_{}", &jern_evidence::sha256(text)[..6])
-        }
-    }
-}
-
-/// A regular expression of the runner's own.
-#[expect(clippy::expect_used, reason = "each is a literal, and the tests use them all")]
-fn pattern(text: &'static str) -> regex::Regex {
-    regex::Regex::new(text).expect("a literal pattern is valid")
 }

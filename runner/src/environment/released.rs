@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::catalog::{Language, Named};
 use super::registries::Registry;
+use super::text::short_digest;
 use super::toolchains::Versions;
 use crate::spec;
 
@@ -65,7 +66,7 @@ pub(crate) fn revision(
         spec.setup_hosts,
         spec.lockfiles
     ]);
-    Ok(super::short_digest(&parts))
+    Ok(short_digest(&parts))
 }
 
 impl Definition {

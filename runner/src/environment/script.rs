@@ -2,7 +2,8 @@
 
 use super::catalog::Language;
 use super::inspection::Inspection;
-use super::recipe::{Recipe, quote};
+use super::recipe::Recipe;
+use super::shell::quote;
 use super::survey::Project;
 
 /// Within the home, each with its content. No cache entry may hold anything in that folder.

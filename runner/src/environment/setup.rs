@@ -8,8 +8,10 @@ use serde_json::json;
 
 use super::catalog::Named;
 use super::inspection::Inspection;
-use super::managers::{self, Family};
+use super::manager::Family;
+use super::managers;
 use super::registries::Inquiry;
+use super::text::short_digest;
 use super::toolchains::{Versions, locate};
 use super::{released, script};
 use crate::spec;
@@ -103,7 +105,7 @@ impl Setup {
             inquiry: Inquiry::new(registries.collect(), hosts.collect(), spec)?,
             lockfiles: glob_set(usual.into_iter().chain(read), spec)?,
             tools: [inspection.toolchains.real_programs(), on_path].concat(),
-            variant: Some(super::short_digest(&variant)),
+            variant: Some(short_digest(&variant)),
         })
     }
 

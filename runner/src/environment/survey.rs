@@ -2,7 +2,8 @@
 
 use super::catalog::Language;
 use super::files::{Files, Folder, is_aside};
-use super::managers::{self, Manager};
+use super::manager::Manager;
+use super::managers;
 use super::python;
 use super::recipe::{Place, Recipe};
 

@@ -1,7 +1,7 @@
 //! Bun.
 
-use super::{Family, Manager};
 use crate::environment::files::Folder;
+use crate::environment::manager::{Family, Manager};
 use crate::environment::node::{self, Dialect};
 use crate::environment::recipe::{Place, Recipe, frozen};
 

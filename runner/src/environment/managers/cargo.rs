@@ -1,11 +1,12 @@
 //! Cargo. It builds what it tests, so setup only fetches.
 
-use super::{Family, Manager};
 use crate::environment::catalog::Language;
 use crate::environment::files::Folder;
-use crate::environment::recipe::{Place, Recipe, frozen, or_fail};
+use crate::environment::manager::{Family, Manager};
+use crate::environment::recipe::{Place, Recipe, frozen};
 use crate::environment::registries::Registry;
-use crate::environment::toolchains::Want;
+use crate::environment::shell::or_fail;
+use crate::environment::want::Want;
 
 pub(super) struct Cargo;
 

@@ -1,10 +1,11 @@
 //! NuGet, through `dotnet`.
 
-use super::{Family, Manager};
 use crate::environment::catalog::Language;
 use crate::environment::files::Folder;
-use crate::environment::recipe::{Place, Recipe, frozen, or_fail, quote};
+use crate::environment::manager::{Family, Manager};
+use crate::environment::recipe::{Place, Recipe, frozen};
 use crate::environment::registries::Registry;
+use crate::environment::shell::{or_fail, quote};
 use crate::variables;
 
 pub(super) struct Dotnet;

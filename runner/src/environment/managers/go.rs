@@ -1,10 +1,11 @@
 //! Go's modules. Go builds what it tests, so setup only fetches.
 
-use super::{Family, Manager};
 use crate::environment::catalog::Language;
 use crate::environment::files::Folder;
-use crate::environment::recipe::{Place, Recipe, frozen, quote};
+use crate::environment::manager::{Family, Manager};
+use crate::environment::recipe::{Place, Recipe, frozen};
 use crate::environment::registries::Registry;
+use crate::environment::shell::quote;
 
 pub(super) struct Go;
 

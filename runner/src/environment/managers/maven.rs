@@ -1,10 +1,11 @@
 //! Maven.
 
-use super::{Family, Manager};
 use crate::environment::catalog::Language;
 use crate::environment::files::Folder;
-use crate::environment::recipe::{Place, Recipe, or_fail};
+use crate::environment::manager::{Family, Manager};
+use crate::environment::recipe::{Place, Recipe};
 use crate::environment::registries::Registry;
+use crate::environment::shell::or_fail;
 
 pub(super) struct Maven;
 

@@ -1,9 +1,10 @@
 //! npm, for a package that names no other manager.
 
-use super::{Family, Manager};
 use crate::environment::files::Folder;
+use crate::environment::manager::{Family, Manager};
 use crate::environment::node::{self, Dialect};
-use crate::environment::recipe::{Place, Recipe, frozen, or_fail};
+use crate::environment::recipe::{Place, Recipe, frozen};
+use crate::environment::shell::or_fail;
 
 pub(super) struct Npm;
 

@@ -1,10 +1,11 @@
 //! PDM.
 
-use super::{Family, Manager};
 use crate::environment::files::{Folder, strings};
+use crate::environment::manager::{Family, Manager};
 use crate::environment::python::{self, Manifest};
-use crate::environment::recipe::{Place, Recipe, frozen, quote};
-use crate::environment::toolchains::Want;
+use crate::environment::recipe::{Place, Recipe, frozen};
+use crate::environment::shell::quote;
+use crate::environment::want::Want;
 use crate::variables;
 
 pub(super) struct Pdm;

@@ -2,10 +2,11 @@
 
 use jern_sandbox::WORKSPACE;
 
-use super::{Family, Manager};
 use crate::environment::files::{Folder, entries, strings};
+use crate::environment::manager::{Family, Manager};
 use crate::environment::python::{self, Manifest, requirement_files};
-use crate::environment::recipe::{Place, Recipe, or_fail, quote, quote_all};
+use crate::environment::recipe::{Place, Recipe};
+use crate::environment::shell::{or_fail, quote, quote_all};
 
 /// How deep one requirements file may include another.
 const MAX_INCLUDES: usize = 5;

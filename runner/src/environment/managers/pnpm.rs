@@ -1,10 +1,10 @@
 //! pnpm.
 
-use super::{Family, Manager};
 use crate::environment::files::Folder;
+use crate::environment::manager::{Family, Manager};
 use crate::environment::node::{self, Dialect};
 use crate::environment::recipe::{Place, Recipe, frozen};
-use crate::environment::toolchains::Want;
+use crate::environment::want::Want;
 use crate::variables;
 
 pub(super) struct Pnpm;

@@ -1,10 +1,11 @@
 //! Poetry.
 
-use super::{Family, Manager};
 use crate::environment::files::Folder;
+use crate::environment::manager::{Family, Manager};
 use crate::environment::python::{self, Manifest};
-use crate::environment::recipe::{Place, Recipe, frozen, or_fail, quote};
-use crate::environment::toolchains::Want;
+use crate::environment::recipe::{Place, Recipe, frozen};
+use crate::environment::shell::{or_fail, quote};
+use crate::environment::want::Want;
 
 pub(super) struct Poetry;
 

@@ -1,7 +1,8 @@
 //! Yarn: version 1, and the later ones, which are called berry and are another program.
 
-use super::{Family, Manager, npm};
+use super::npm;
 use crate::environment::files::Folder;
+use crate::environment::manager::{Family, Manager};
 use crate::environment::node::{self, Dialect};
 use crate::environment::recipe::{Place, Recipe, frozen};
 use crate::variables;

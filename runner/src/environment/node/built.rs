@@ -6,7 +6,7 @@ use regex::Regex;
 
 use super::Package;
 use crate::environment::files::entries;
-use crate::environment::pattern;
+use crate::environment::text::pattern;
 
 /// Where builds usually put what they make.
 const OUTPUT_FOLDERS: [&str; 6] = ["dist", "build", "lib", "out", "cjs", "esm"];

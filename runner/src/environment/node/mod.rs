@@ -8,10 +8,11 @@ use self::package::Package;
 use self::workspace::Workspace;
 use super::catalog::Language;
 use super::files::Folder;
-use super::managers::Family;
-use super::recipe::{Recipe, quote_all, within};
+use super::manager::Family;
+use super::recipe::Recipe;
 use super::registries::Registry;
-use super::toolchains::Want;
+use super::shell::{quote_all, within};
+use super::want::Want;
 
 pub(super) const FAMILY: Family = Family {
     language: Language::Node,

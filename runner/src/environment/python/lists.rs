@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::environment::files::Folder;
-use crate::environment::pattern;
+use crate::environment::text::pattern;
 
 /// The usual names of an extra, a group or a requirements file that the tests need.
 pub(super) const FOR_TESTS: [&str; 7] =

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use super::lists::{FOR_TESTS, REQUIREMENT, normal, requirement_files};
 use crate::environment::files::{Folder, entries, strings};
-use crate::environment::pattern;
-use crate::environment::toolchains::Want;
+use crate::environment::text::pattern;
+use crate::environment::want::Want;
 
 /// The tables whose entries are extras, and then those whose entries are groups.
 const OPTIONAL_LISTS: [&str; 4] =

@@ -11,10 +11,10 @@ pub(super) use self::siblings::needed_siblings;
 pub(super) use self::suite::test_files;
 use super::catalog::Language;
 use super::files::{Folder, is_named_by, strings};
-use super::managers::Family;
+use super::manager::Family;
 use super::recipe::{Place, Recipe};
 use super::registries::Registry;
-use super::slug;
+use super::text::slug;
 
 pub(super) const FAMILY: Family = Family {
     language: Language::Python,

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Manifest;
 use crate::environment::files::{Folder, is_aside};
-use crate::environment::recipe::{Place, quote, quote_all, within};
+use crate::environment::recipe::Place;
+use crate::environment::shell::{quote, quote_all, within};
 
 /// This many test files are read, to tell their style.
 const MAX_READ: usize = 200;

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Access, without_login};
-use crate::environment::pattern;
+use crate::environment::text::pattern;
 use crate::operator::{ask, ask_for_complaint};
 
 const SHOW_SETTINGS: &str = "env RUSTC_BOOTSTRAP=1 cargo -Zunstable-options config get --format json";

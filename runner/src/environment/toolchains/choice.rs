@@ -4,9 +4,9 @@ use nodejs_semver::Range;
 
 use super::machine::{self, Installed};
 use super::tool::{Source, Tool};
-use super::want::Want;
-use crate::environment::recipe::{quote, quote_all};
-use crate::environment::slug;
+use crate::environment::shell::{quote, quote_all};
+use crate::environment::text::slug;
+use crate::environment::want::Want;
 use crate::operator::find_program;
 
 /// Within the home: where `helpers/setup.sh` puts each tool that it gets.

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 use nodejs_semver::Version;
 
 use super::tool::{TOOLS, Tool};
-use crate::environment::pattern;
+use crate::environment::text::pattern;
 use crate::operator::{ask, find_program, is_program, path_folders};
 
 /// At most this many copies of one tool are asked for their version.

@@ -6,7 +6,7 @@
 mod choice;
 mod machine;
 mod tool;
-mod want;
+mod wishes;
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -18,11 +18,11 @@ use self::choice::{Choice, GOT};
 pub(crate) use self::machine::Versions;
 pub(super) use self::machine::locate;
 use self::tool::{Source, TOOLS, Tool};
-pub(super) use self::want::Want;
 use super::files::Files;
 use super::registries::Registry;
-use super::slug;
 use super::survey::Project;
+use super::text::slug;
+use super::want::Want;
 
 /// Within the home. No cache entry may hold anything there.
 const LINKS: &str = ".config/jern-runner/bin";
@@ -69,7 +69,7 @@ impl Toolchains {
             let folder = files.root().child(if path == "." { "" } else { path });
             let mut choices: Vec<Choice> = Vec::new();
             for tool in TOOLS.iter().filter(|tool| !is_settled_elsewhere(tool, path, projects)) {
-                let pinned = want::pinned(tool, &folder).unwrap_or_else(|fault| {
+                let pinned = wishes::pinned(tool, &folder).unwrap_or_else(|fault| {
                     chosen.fault = Some(fault);
                     None
                 });

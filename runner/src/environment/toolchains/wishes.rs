@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use super::tool::{Source, Tool};
 use crate::environment::files::Folder;
+use crate::environment::want::Want;
 
-const LONGEST_WANT: usize = 100;
 const MISE_FILES: [&str; 5] =
     ["mise.toml", ".mise.toml", ".config/mise.toml", ".mise/config.toml", ".config/mise/config.toml"];
 /// Node.js's long-term releases, which are its even ones from 4.
@@ -17,26 +17,7 @@ const LTS_NAMES: [&str; 11] = [
     "krypton",
 ];
 
-/// One file's wish for one tool.
-#[derive(Clone, Debug, PartialEq)]
-pub(in crate::environment) struct Want {
-    pub(super) name: &'static str,
-    /// A version or a range, as it is written. Without one, any will do.
-    pub(super) wanted: Option<String>,
-    pub(super) from: String,
-}
-
 impl Want {
-    pub(in crate::environment) fn new(name: &'static str, wanted: &str, from: &str) -> Self {
-        Self::manager(name, Some(wanted), from)
-    }
-
-    /// A package manager that has to be there, pinned or not.
-    pub(in crate::environment) fn manager(name: &'static str, wanted: Option<&str>, from: &str) -> Self {
-        let wanted = wanted.map(|text| text.trim().chars().take(LONGEST_WANT).collect());
-        Self { name, wanted, from: from.to_owned() }
-    }
-
     /// The wish as npm would write it. `None` for one such as `latest` or `system`, which any version meets.
     pub(super) fn range(&self) -> Option<Range> {
         let text = self.wanted.as_deref()?.to_ascii_lowercase();
