@@ -70,7 +70,7 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
     for warning in policy_warnings(&policy, &tree.path()) {
         console.warn(&warning);
     }
-    let environment = Environment::choose(&plan.environment, &tree.path()).await.map_err(Fault::bad)?;
+    let environment = Environment::choose(&plan.environment, &tree.path()).await?;
     tree.ignore(&environment.leftovers);
 
     let variables = variables::basics(&mut view).await;

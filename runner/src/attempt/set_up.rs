@@ -129,7 +129,7 @@ async fn get_dependencies(
 }
 
 async fn ask_registries(confiner: &Confiner, setup: &Setup, home: &Path) -> Result<Answer, Fault> {
-    let answer = setup.inquiry.ask().await.map_err(Fault::bad)?;
+    let answer = setup.inquiry.ask().await?;
     for (name, content) in &answer.files {
         confiner.put(home, name, content)?;
     }

@@ -1,5 +1,6 @@
 //! The named environments, and the languages that each is for.
 
+use crate::fault::Fault;
 use jern_policy::json;
 
 /// An environment that a spec can name. Each has an image in `deploy/images`.
@@ -72,14 +73,14 @@ impl Language {
 }
 
 impl Named {
-    pub(super) fn called(name: &str) -> Result<&'static Self, String> {
+    pub(super) fn called(name: &str) -> Result<&'static Self, Fault> {
         ALL.iter().find(|named| named.name == name).ok_or_else(|| {
             let names: Vec<_> = ALL.iter().map(|named| named.name).collect();
             let hint = match json::closest(name, names.clone()) {
                 Some(meant) => format!("did you mean {meant:?}?"),
                 None => format!("the choices are {}", names.join(", ")),
             };
-            format!("environment.name: there is none called {name:?}; {hint}")
+            Fault::bad(format!("environment.name: there is none called {name:?}; {hint}"))
         })
     }
 

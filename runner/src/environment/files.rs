@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::fault::Fault;
 use globset::GlobBuilder;
 use serde_json::Value;
 
@@ -60,10 +61,10 @@ pub(super) struct Folder<'a> {
 }
 
 impl Files {
-    pub(crate) fn of(root: &Path) -> Result<Self, String> {
+    pub(crate) fn of(root: &Path) -> Result<Self, Fault> {
         let enters = |name: &str| name == ".github" || !name.starts_with('.') && !INSTALLED.contains(&name);
         let paths = jern_worktree::list_files(root, MAX_FILES, enters)
-            .map_err(|cause| format!("cannot read {}: {cause}", root.display()))?;
+            .map_err(|cause| Fault::bad(format!("cannot read {}: {cause}", root.display())))?;
         Ok(Self { root: root.to_owned(), paths })
     }
 
@@ -131,7 +132,7 @@ impl<'a> Folder<'a> {
     }
 
     /// A file's text, which is empty if there is no such file.
-    pub(super) fn text(&self, name: &str) -> Result<String, String> {
+    pub(super) fn text(&self, name: &str) -> Result<String, Fault> {
         if !self.has(name) {
             return Ok(String::new());
         }
@@ -148,7 +149,7 @@ impl<'a> Folder<'a> {
     }
 
     /// A JSON, TOML or YAML file, by its name's ending. A missing or empty one is null.
-    pub(super) fn data(&self, name: &str) -> Result<Value, String> {
+    pub(super) fn data(&self, name: &str) -> Result<Value, Fault> {
         let text = self.text(name)?;
         if text.trim().is_empty() {
             return Ok(Value::Null);
@@ -165,8 +166,8 @@ impl<'a> Folder<'a> {
         parsed.map_err(|fault| self.unreadable(name, fault.lines().next().unwrap_or_default()))
     }
 
-    pub(super) fn unreadable(&self, name: &str, why: impl std::fmt::Display) -> String {
-        format!("{} cannot be read: {why}", self.shown(name))
+    pub(super) fn unreadable(&self, name: &str, why: impl std::fmt::Display) -> Fault {
+        Fault::bad(format!("{} cannot be read: {why}", self.shown(name)))
     }
 }
 

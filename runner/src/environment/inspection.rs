@@ -9,6 +9,7 @@ use super::products;
 use super::shell::within;
 use super::survey::{self, Project};
 use super::toolchains::{Getting, Toolchains, Versions};
+use crate::fault::Fault;
 
 pub(crate) struct Inspection {
     pub(crate) projects: Vec<Project>,
@@ -19,12 +20,12 @@ pub(crate) struct Inspection {
 }
 
 impl Inspection {
-    /// Finds the projects of these languages, or of any. The error is the operator's to mend.
+    /// Finds the projects of these languages, or of any.
     pub(crate) async fn of(
         root: &Path,
         languages: Option<&[Language]>,
         getting: Getting,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Fault> {
         let files = tokio::task::block_in_place(|| Files::of(root))?;
         let (mut projects, too_many) = tokio::task::block_in_place(|| survey::projects(&files));
         projects.retain(|project| languages.is_none_or(|languages| languages.contains(&project.language())));

@@ -4,6 +4,7 @@ use super::catalog::Language;
 use super::files::Folder;
 use super::recipe::{Place, Recipe};
 use super::registries::Registry;
+use crate::fault::Fault;
 
 pub(super) trait Manager: Sync {
     fn name(&self) -> &'static str;
@@ -15,7 +16,7 @@ pub(super) trait Manager: Sync {
     fn marker(&self, folder: &Folder) -> Option<String>;
 
     /// The error names the file that cannot be read.
-    fn recipe(&self, place: &Place) -> Result<Recipe, String>;
+    fn recipe(&self, place: &Place) -> Result<Recipe, Fault>;
 
     /// The commands that `policy init` allows.
     fn commands(&self) -> &'static [&'static str];

@@ -36,6 +36,7 @@ pub(crate) use self::registries::Answer;
 pub(crate) use self::setup::Setup;
 use self::text::short_digest;
 pub(crate) use self::toolchains::{Getting, Toolchains, Versions};
+use crate::fault::Fault;
 use crate::spec;
 use crate::variables::Variables;
 
@@ -64,8 +65,7 @@ pub(crate) struct Environment {
 }
 
 impl Environment {
-    /// The error is the operator's to mend.
-    pub(crate) async fn choose(spec: &spec::Environment, root: &Path) -> Result<Self, String> {
+    pub(crate) async fn choose(spec: &spec::Environment, root: &Path) -> Result<Self, Fault> {
         let named = spec.name.as_deref().map(Named::called).transpose()?;
         let getting = match spec.setup.as_deref() {
             None => Getting::All,
@@ -94,10 +94,10 @@ impl Environment {
             spec.revision.as_ref().zip(current.as_ref()).filter(|(pinned, current)| pinned != current)
         {
             if *pinned != released::revision(as_released, &versions, spec)? {
-                return Err(format!(
+                return Err(Fault::bad(format!(
                     "environment.revision is {pinned}, and on this machine {} has revision {current}",
                     named.name
-                ));
+                )));
             }
             return Self::as_released(as_released, spec, root, &versions, inspection).await;
         }
@@ -123,7 +123,7 @@ impl Environment {
         root: &Path,
         versions: &Versions,
         mut inspection: Inspection,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Fault> {
         let setup = Setup::as_released(named, spec, root, versions).await?;
         // Its cache entries were made with the machine's default tools.
         inspection.toolchains = Toolchains::default();

@@ -11,6 +11,7 @@ use super::catalog::{Language, Named};
 use super::registries::Registry;
 use super::text::short_digest;
 use super::toolchains::Versions;
+use crate::fault::Fault;
 use crate::spec;
 
 /// One language's part of an environment.
@@ -36,18 +37,17 @@ struct Step {
     run: String,
 }
 
-fn all() -> Result<BTreeMap<Language, Definition>, String> {
-    jern_policy::json::read("released.json", include_bytes!("released.json"))
-        .map_err(|fault| fault.to_string())
+fn all() -> Result<BTreeMap<Language, Definition>, Fault> {
+    jern_policy::json::read("released.json", include_bytes!("released.json")).map_err(Fault::broken)
 }
 
-pub(crate) fn definitions(named: &Named) -> Result<Vec<Definition>, String> {
+pub(crate) fn definitions(named: &Named) -> Result<Vec<Definition>, Fault> {
     let mut all = all()?;
     Ok(named.languages.iter().filter_map(|language| all.remove(language)).collect())
 }
 
 /// The environment that a spec without a name had, by the files at the root alone.
-pub(super) fn recommendation(root: &Path) -> Result<&'static Named, String> {
+pub(super) fn recommendation(root: &Path) -> Result<&'static Named, Fault> {
     let found = all()?.into_iter().filter(|(_, definition)| definition.step_for(root).is_some());
     Ok(Named::suiting(found.map(|(language, _)| language)))
 }
@@ -56,7 +56,7 @@ pub(crate) fn revision(
     named: &Named,
     versions: &Versions,
     spec: &spec::Environment,
-) -> Result<String, String> {
+) -> Result<String, Fault> {
     let versions = versions.only(named.tools());
     let parts = json!([
         definitions(named)?,

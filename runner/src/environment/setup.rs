@@ -14,6 +14,7 @@ use super::registries::Inquiry;
 use super::text::short_digest;
 use super::toolchains::{Versions, locate};
 use super::{released, script};
+use crate::fault::Fault;
 use crate::spec;
 
 pub(crate) struct Setup {
@@ -34,7 +35,7 @@ impl Setup {
         spec: &spec::Environment,
         inspection: &mut Inspection,
         versions: &Versions,
-    ) -> Result<Option<Self>, String> {
+    ) -> Result<Option<Self>, Fault> {
         let mut faults = Vec::from_iter(inspection.toolchains.fault.clone());
         for project in &inspection.projects {
             match &project.fault {
@@ -47,7 +48,7 @@ impl Setup {
             }
         }
         if let Some(fault) = faults.first() {
-            return Err(format!("{fault}; mend it, or pass --no-setup"));
+            return Err(Fault::bad(format!("{fault}; mend it, or pass --no-setup")));
         }
         if let Some(program) = inspection.leave_out_unservable(versions) {
             return Err(lacking(named, program));
@@ -68,7 +69,7 @@ impl Setup {
         command: &str,
         inspection: &Inspection,
         versions: &Versions,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Fault> {
         let missing =
             missing_from(command, versions).filter(|program| !inspection.toolchains.supplies(program));
         if let Some(program) = missing {
@@ -90,7 +91,7 @@ impl Setup {
         spec: &spec::Environment,
         inspection: &Inspection,
         versions: &Versions,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Fault> {
         let recipes = || inspection.projects.iter().map(|project| &project.recipe);
         let registries =
             families.iter().map(|family| family.registry).chain(inspection.toolchains.registries());
@@ -115,7 +116,7 @@ impl Setup {
         spec: &spec::Environment,
         root: &Path,
         versions: &Versions,
-    ) -> Result<Option<Self>, String> {
+    ) -> Result<Option<Self>, Fault> {
         let all = released::definitions(named)?;
         let steps: Vec<_> = all.iter().filter_map(|definition| definition.setup_for(root)).collect();
         let (command, missing) = match &spec.setup {
@@ -152,16 +153,16 @@ fn missing_from<'a>(command: &'a str, versions: &Versions) -> Option<&'a str> {
     programs.find(|program| versions.0.get(program).is_some_and(Option::is_none))
 }
 
-fn lacking(named: &Named, program: &str) -> String {
-    format!(
+fn lacking(named: &Named, program: &str) -> Fault {
+    Fault::bad(format!(
         "the setup of the {} environment needs `{program}`, which is not on PATH or does not run; install it, or pass --no-setup",
         named.name
-    )
+    ))
 }
 
 /// With the spec's own.
-fn glob_set(globs: impl Iterator<Item = String>, spec: &spec::Environment) -> Result<GlobSet, String> {
-    let refused = |fault: globset::Error| format!("environment.lockfiles: {fault}");
+fn glob_set(globs: impl Iterator<Item = String>, spec: &spec::Environment) -> Result<GlobSet, Fault> {
+    let refused = |fault: globset::Error| Fault::bad(fault).about("environment.lockfiles");
     let mut set = GlobSetBuilder::new();
     for glob in globs.chain(spec.lockfiles.clone()) {
         set.add(

@@ -164,7 +164,7 @@ fn describe(candidates: &[Candidate]) -> Vec<Project> {
         };
         let (recipe, fault) = match manager.recipe(&place) {
             Ok(recipe) => (recipe, None),
-            Err(fault) => (Recipe::default(), Some(fault)),
+            Err(fault) => (Recipe::default(), Some(fault.to_string())),
         };
         let is_within = |outer: &Project| {
             outer.path != folder.path()

@@ -32,8 +32,8 @@ pub(super) async fn list(format: Format) -> Result<(), Fault> {
             "default": is_default,
             "revision": revision,
             "tools": versions,
-            "earlier_revision": released::revision(named, &versions, &spec).map_err(Fault::broken)?,
-            "toolchains": released::definitions(named).map_err(Fault::broken)?,
+            "earlier_revision": released::revision(named, &versions, &spec)?,
+            "toolchains": released::definitions(named)?,
         }));
     }
     format.print(&all.into(), &lines);
@@ -98,7 +98,7 @@ pub(in crate::cli) async fn inspect(repo: &Path) -> Result<Inspection, Fault> {
 
 async fn find_projects(repo: &Path) -> Result<Inspection, Fault> {
     require_folder(repo)?;
-    let inspection = Inspection::of(repo, None, Getting::All).await.map_err(Fault::bad)?;
+    let inspection = Inspection::of(repo, None, Getting::All).await?;
     for fault in
         inspection.projects.iter().flat_map(|project| &project.fault).chain(&inspection.toolchains.fault)
     {

@@ -4,6 +4,7 @@ use crate::environment::files::Folder;
 use crate::environment::manager::{Family, Manager};
 use crate::environment::node::{self, Dialect};
 use crate::environment::recipe::{Place, Recipe, frozen};
+use crate::fault::Fault;
 
 pub(super) struct Bun;
 
@@ -22,7 +23,7 @@ impl Manager for Bun {
         node::marker(folder, "bun", &LOCKFILES)
     }
 
-    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, String> {
+    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, Fault> {
         let install = "BUN_INSTALL_CACHE_DIR=/tmp/bun bun install";
         let install = match folder.first_of(&LOCKFILES) {
             Some(lockfile) => {

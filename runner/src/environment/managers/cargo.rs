@@ -7,6 +7,7 @@ use crate::environment::recipe::{Place, Recipe, frozen};
 use crate::environment::registries::Registry;
 use crate::environment::shell::or_fail;
 use crate::environment::want::Want;
+use crate::fault::Fault;
 
 pub(super) struct Cargo;
 
@@ -33,7 +34,7 @@ impl Manager for Cargo {
         folder.first_of(&["Cargo.toml"])
     }
 
-    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, String> {
+    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, Fault> {
         let manifest = folder.data("Cargo.toml")?;
         let shown = folder.shown("Cargo.toml");
         let install = if folder.has("Cargo.lock") {

@@ -6,6 +6,7 @@ use crate::environment::manager::{Family, Manager};
 use crate::environment::recipe::{Place, Recipe, frozen};
 use crate::environment::registries::Registry;
 use crate::environment::shell::{or_fail, quote};
+use crate::fault::Fault;
 use crate::variables;
 
 pub(super) struct Dotnet;
@@ -35,7 +36,7 @@ impl Manager for Dotnet {
         solution(folder).or_else(project).map(str::to_owned)
     }
 
-    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, String> {
+    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, Fault> {
         let target = self.marker(folder).unwrap_or_default();
         let restore = format!("dotnet restore {} --disable-build-servers", quote(&format!("./{target}")));
         let install = match folder.files().find(|file| file.ends_with("packages.lock.json")) {

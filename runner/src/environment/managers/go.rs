@@ -6,6 +6,7 @@ use crate::environment::manager::{Family, Manager};
 use crate::environment::recipe::{Place, Recipe, frozen};
 use crate::environment::registries::Registry;
 use crate::environment::shell::quote;
+use crate::fault::Fault;
 
 pub(super) struct Go;
 
@@ -31,7 +32,7 @@ impl Manager for Go {
         folder.first_of(&["go.work", "go.mod"])
     }
 
-    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, String> {
+    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, Fault> {
         // `./...` stops at the edge of a module, so each of a workspace's is named.
         let mut packages: Vec<_> = used_modules(folder)
             .iter()

@@ -6,6 +6,7 @@ use crate::environment::manager::{Family, Manager};
 use crate::environment::recipe::{Place, Recipe};
 use crate::environment::registries::Registry;
 use crate::environment::shell::{or_fail, quote};
+use crate::fault::Fault;
 
 pub(super) struct Gradle;
 
@@ -42,7 +43,7 @@ impl Manager for Gradle {
         folder.first_of(&["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"])
     }
 
-    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, String> {
+    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, Fault> {
         let mut recipe = Recipe {
             needs: vec!["java"],
             hosts: PLUGIN_HOSTS.into(),

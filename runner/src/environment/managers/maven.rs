@@ -6,6 +6,7 @@ use crate::environment::manager::{Family, Manager};
 use crate::environment::recipe::{Place, Recipe};
 use crate::environment::registries::Registry;
 use crate::environment::shell::or_fail;
+use crate::fault::Fault;
 
 pub(super) struct Maven;
 
@@ -34,7 +35,7 @@ impl Manager for Maven {
         folder.first_of(&["pom.xml"])
     }
 
-    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, String> {
+    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, Fault> {
         // The wrapper gets the version that the project pins.
         let has_wrapper = folder.has("mvnw") && folder.has(".mvn/wrapper/maven-wrapper.properties");
         let (program, needs) =

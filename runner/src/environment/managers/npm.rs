@@ -5,6 +5,7 @@ use crate::environment::manager::{Family, Manager};
 use crate::environment::node::{self, Dialect};
 use crate::environment::recipe::{Place, Recipe, frozen};
 use crate::environment::shell::or_fail;
+use crate::fault::Fault;
 
 pub(super) struct Npm;
 
@@ -23,7 +24,7 @@ impl Manager for Npm {
         folder.first_of(&["package.json"])
     }
 
-    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, String> {
+    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, Fault> {
         let install = match folder.first_of(&LOCKFILES) {
             Some(lockfile) => {
                 folder.data(&lockfile)?;

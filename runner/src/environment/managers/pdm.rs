@@ -6,6 +6,7 @@ use crate::environment::python::{self, Manifest};
 use crate::environment::recipe::{Place, Recipe, frozen};
 use crate::environment::shell::quote;
 use crate::environment::want::Want;
+use crate::fault::Fault;
 use crate::variables;
 
 pub(super) struct Pdm;
@@ -23,7 +24,7 @@ impl Manager for Pdm {
         folder.first_of(&["pdm.lock"]).filter(|_| folder.has("pyproject.toml"))
     }
 
-    fn recipe(&self, place: &Place) -> Result<Recipe, String> {
+    fn recipe(&self, place: &Place) -> Result<Recipe, Fault> {
         let folder = &place.folder;
         let manifest = Manifest::read(folder)?;
         let lock = folder.data("pdm.lock")?;

@@ -7,6 +7,7 @@ use crate::environment::manager::{Family, Manager};
 use crate::environment::python::{self, Manifest, requirement_files};
 use crate::environment::recipe::{Place, Recipe};
 use crate::environment::shell::{or_fail, quote, quote_all};
+use crate::fault::Fault;
 
 /// How deep one requirements file may include another.
 const MAX_INCLUDES: usize = 5;
@@ -36,7 +37,7 @@ impl Manager for Pip {
         requirement_files(folder).into_iter().next().or_else(|| folder.first_of(&["Pipfile.lock", "Pipfile"]))
     }
 
-    fn recipe(&self, place: &Place) -> Result<Recipe, String> {
+    fn recipe(&self, place: &Place) -> Result<Recipe, Fault> {
         let folder = &place.folder;
         let manifest = Manifest::read(folder)?;
         let install = |arguments: &str, from: &str| {
@@ -82,7 +83,7 @@ fn add_with_includes(
     file: &str,
     depth: usize,
     reads: &mut Vec<String>,
-) -> Result<(), String> {
+) -> Result<(), Fault> {
     let path = std::path::Path::new(file);
     let shown = folder.shown(file);
     if depth == 0 || reads.contains(&shown) {
@@ -101,7 +102,7 @@ fn add_with_includes(
 }
 
 /// What Pipenv would install from a registry, with the file that lists it.
-fn pipenv_requirements(folder: &Folder) -> Result<(&'static str, Vec<String>), String> {
+fn pipenv_requirements(folder: &Folder) -> Result<(&'static str, Vec<String>), Fault> {
     let (file, sections) = if folder.has("Pipfile.lock") {
         ("Pipfile.lock", ["default", "develop"])
     } else {

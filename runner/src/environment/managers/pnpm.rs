@@ -5,6 +5,7 @@ use crate::environment::manager::{Family, Manager};
 use crate::environment::node::{self, Dialect};
 use crate::environment::recipe::{Place, Recipe, frozen};
 use crate::environment::want::Want;
+use crate::fault::Fault;
 use crate::variables;
 
 pub(super) struct Pnpm;
@@ -24,7 +25,7 @@ impl Manager for Pnpm {
         node::marker(folder, "pnpm", &[LOCKFILE, "pnpm-workspace.yaml"])
     }
 
-    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, String> {
+    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, Fault> {
         // pnpm would keep its store in the work tree, since the home is another mount.
         let install = "pnpm install --store-dir /tmp/pnpm --config.cache-dir=/tmp/pnpm-cache";
         let install = if folder.has(LOCKFILE) {

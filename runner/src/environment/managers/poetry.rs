@@ -6,6 +6,7 @@ use crate::environment::python::{self, Manifest};
 use crate::environment::recipe::{Place, Recipe, frozen};
 use crate::environment::shell::{or_fail, quote};
 use crate::environment::want::Want;
+use crate::fault::Fault;
 
 pub(super) struct Poetry;
 
@@ -24,7 +25,7 @@ impl Manager for Poetry {
         lock.or_else(|| has_settings.then(|| "pyproject.toml".to_owned()))
     }
 
-    fn recipe(&self, place: &Place) -> Result<Recipe, String> {
+    fn recipe(&self, place: &Place) -> Result<Recipe, Fault> {
         let folder = &place.folder;
         let manifest = Manifest::read(folder)?;
         let mut install = "poetry install --no-interaction --no-root".to_owned();

@@ -8,6 +8,7 @@ use crate::environment::python::{self, Manifest};
 use crate::environment::recipe::{Place, Recipe, frozen};
 use crate::environment::shell::quote;
 use crate::environment::want::Want;
+use crate::fault::Fault;
 use crate::variables;
 
 pub(super) struct Uv;
@@ -27,7 +28,7 @@ impl Manager for Uv {
         lock.or_else(|| has_settings.then(|| "pyproject.toml".to_owned()))
     }
 
-    fn recipe(&self, place: &Place) -> Result<Recipe, String> {
+    fn recipe(&self, place: &Place) -> Result<Recipe, Fault> {
         let folder = &place.folder;
         let manifest = Manifest::read(folder)?;
         let mut chosen = String::new();

@@ -5,6 +5,7 @@ use crate::environment::files::Folder;
 use crate::environment::manager::{Family, Manager};
 use crate::environment::node::{self, Dialect};
 use crate::environment::recipe::{Place, Recipe, frozen};
+use crate::fault::Fault;
 use crate::variables;
 
 pub(super) struct Yarn;
@@ -26,7 +27,7 @@ impl Manager for Yarn {
         node::marker(folder, "yarn", &[LOCKFILE, ".yarnrc.yml"]).filter(|_| !has_npms)
     }
 
-    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, String> {
+    fn recipe(&self, Place { folder, .. }: &Place) -> Result<Recipe, Fault> {
         let implied = implied_version(folder)?;
         let version = node::pinned_version(folder).unwrap_or_else(|| implied.to_owned());
         let is_berry = version.trim_start_matches(['^', '~', '>', '=']).split('.').next() != Some("1");
@@ -69,7 +70,7 @@ impl Manager for Yarn {
 }
 
 /// The major version that writes this format of lock.
-fn implied_version(folder: &Folder) -> Result<&'static str, String> {
+fn implied_version(folder: &Folder) -> Result<&'static str, Fault> {
     let lock = folder.text(LOCKFILE)?;
     let mut metadata = lock.lines().skip_while(|line| !line.starts_with("__metadata:"));
     let format =

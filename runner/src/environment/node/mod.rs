@@ -13,6 +13,7 @@ use super::recipe::Recipe;
 use super::registries::Registry;
 use super::shell::{quote_all, within};
 use super::want::Want;
+use crate::fault::Fault;
 
 pub(super) const FAMILY: Family = Family {
     language: Language::Node,
@@ -56,7 +57,7 @@ pub(super) fn pinned_version(folder: &Folder) -> Option<String> {
     Package::read(folder).ok()?.manager()?.1
 }
 
-pub(super) fn recipe(folder: &Folder, dialect: Dialect) -> Result<Recipe, String> {
+pub(super) fn recipe(folder: &Folder, dialect: Dialect) -> Result<Recipe, Fault> {
     let workspace = Workspace::read(folder)?;
     let mut recipe =
         Recipe { needs: vec!["node", "npm"], wants: wants(&workspace.root, &dialect), ..Recipe::default() };

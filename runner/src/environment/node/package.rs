@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::environment::files::{Folder, entries};
+use crate::fault::Fault;
 
 /// The scripts that an install runs, in its order.
 const INSTALL_SCRIPTS: [&str; 4] = ["preinstall", "install", "postinstall", "prepare"];
@@ -17,7 +18,7 @@ pub(super) struct Package<'a> {
 }
 
 impl<'a> Package<'a> {
-    pub(super) fn read(folder: &Folder<'a>) -> Result<Self, String> {
+    pub(super) fn read(folder: &Folder<'a>) -> Result<Self, Fault> {
         match folder.data("package.json")? {
             data @ (Value::Object(_) | Value::Null) => Ok(Self { folder: folder.clone(), data }),
             _ => Err(folder.unreadable("package.json", "it is not a JSON object")),

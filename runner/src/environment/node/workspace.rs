@@ -4,6 +4,7 @@ use jern_sandbox::WORKSPACE;
 
 use super::Package;
 use crate::environment::files::{Folder, is_named_by, strings};
+use crate::fault::Fault;
 
 const MAX_MEMBERS: usize = 1000;
 
@@ -14,7 +15,7 @@ pub(super) struct Workspace<'a> {
 }
 
 /// The globs that name the folders of a project's other packages.
-fn member_globs(root: &Package) -> Result<Vec<String>, String> {
+fn member_globs(root: &Package) -> Result<Vec<String>, Fault> {
     let of_pnpm = root.folder.data("pnpm-workspace.yaml")?;
     let listed = &root.data["workspaces"];
     let globs = strings(listed).chain(strings(&listed["packages"])).chain(strings(&of_pnpm["packages"]));
@@ -32,7 +33,7 @@ pub(super) fn covers(outer: &Folder, inner: &Folder) -> bool {
 }
 
 impl<'a> Workspace<'a> {
-    pub(super) fn read(folder: &Folder<'a>) -> Result<Self, String> {
+    pub(super) fn read(folder: &Folder<'a>) -> Result<Self, Fault> {
         let root = Package::read(folder)?;
         let globs = member_globs(&root)?;
         let ways = folder.files().filter_map(|file| file.strip_suffix("/package.json"));

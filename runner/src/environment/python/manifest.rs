@@ -10,6 +10,7 @@ use super::lists::{FOR_TESTS, REQUIREMENT, normal, requirement_files};
 use crate::environment::files::{Folder, entries, strings};
 use crate::environment::text::pattern;
 use crate::environment::want::Want;
+use crate::fault::Fault;
 
 /// The tables whose entries are extras, and then those whose entries are groups.
 const OPTIONAL_LISTS: [&str; 4] =
@@ -32,7 +33,7 @@ pub(in crate::environment) struct Manifest<'a> {
 }
 
 impl<'a> Manifest<'a> {
-    pub(in crate::environment) fn read(folder: &Folder<'a>) -> Result<Self, String> {
+    pub(in crate::environment) fn read(folder: &Folder<'a>) -> Result<Self, Fault> {
         Ok(Self {
             folder: folder.clone(),
             pyproject: folder.data("pyproject.toml")?,

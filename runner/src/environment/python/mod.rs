@@ -15,6 +15,7 @@ use super::manager::Family;
 use super::recipe::{Place, Recipe};
 use super::registries::Registry;
 use super::text::slug;
+use crate::fault::Fault;
 
 pub(super) const FAMILY: Family = Family {
     language: Language::Python,
@@ -72,7 +73,7 @@ pub(super) fn environment_of(place: &Place) -> String {
 }
 
 /// The recipe of a project whose manager installs its dependencies by `steps`, into the active environment.
-pub(super) fn recipe(place: &Place, manifest: &Manifest, mut steps: Vec<String>) -> Result<Recipe, String> {
+pub(super) fn recipe(place: &Place, manifest: &Manifest, mut steps: Vec<String>) -> Result<Recipe, Fault> {
     let folder = &place.folder;
     let environment = environment_of(place);
     let activate = format!(". {environment}/bin/activate");

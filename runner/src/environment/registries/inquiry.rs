@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use jern_policy::HostPattern;
 
 use super::Registry;
+use crate::fault::Fault;
 use crate::spec;
 use crate::variables::Variables;
 
@@ -32,12 +33,12 @@ impl Inquiry {
         registries: BTreeSet<Registry>,
         hosts: Vec<String>,
         spec: &spec::Environment,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Fault> {
         let listed = spec.setup_hosts.clone().unwrap_or(hosts).into_iter().map(HostPattern::try_from);
         Ok(Self {
             listed: listed
                 .collect::<Result<_, _>>()
-                .map_err(|fault| format!("environment.setup_hosts: {fault}"))?,
+                .map_err(|fault| Fault::bad(fault).about("environment.setup_hosts"))?,
             registries,
             takes_their_hosts: spec.setup_hosts.is_none(),
             needs_an_answer: spec.setup.is_none(),
@@ -48,12 +49,11 @@ impl Inquiry {
         self.registries.iter().any(|registry| registry.may_give_files())
     }
 
-    /// The error is the operator's to mend.
-    pub(crate) async fn ask(&self) -> Result<Answer, String> {
+    pub(crate) async fn ask(&self) -> Result<Answer, Fault> {
         let ask_for_hosts = |why: String| {
-            format!(
+            Fault::bad(format!(
                 "{why}; name the hosts that setup may reach in environment.setup_hosts, or pass --no-setup"
-            )
+            ))
         };
         let mut answer = Answer { hosts: self.listed.clone(), ..Answer::default() };
         let asked = self.registries.iter().map(async |registry| (registry, registry.access().await));

@@ -70,7 +70,7 @@ impl Toolchains {
             let mut choices: Vec<Choice> = Vec::new();
             for tool in TOOLS.iter().filter(|tool| !is_settled_elsewhere(tool, path, projects)) {
                 let pinned = wishes::pinned(tool, &folder).unwrap_or_else(|fault| {
-                    chosen.fault = Some(fault);
+                    chosen.fault = Some(fault.to_string());
                     None
                 });
                 let mut wants = Vec::from_iter(pinned);

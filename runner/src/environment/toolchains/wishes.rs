@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::tool::{Source, Tool};
 use crate::environment::files::Folder;
 use crate::environment::want::Want;
+use crate::fault::Fault;
 
 const MISE_FILES: [&str; 5] =
     ["mise.toml", ".mise.toml", ".config/mise.toml", ".mise/config.toml", ".config/mise/config.toml"];
@@ -80,7 +81,7 @@ impl Want {
 }
 
 /// The version that the nearest version file at or above `folder` pins. The error names a file that cannot be read.
-pub(super) fn pinned(tool: &Tool, folder: &Folder) -> Result<Option<Want>, String> {
+pub(super) fn pinned(tool: &Tool, folder: &Folder) -> Result<Option<Want>, Fault> {
     for folder in folder.ancestors() {
         let mut found = Vec::new();
         for file in tool.pin_files {
@@ -114,7 +115,7 @@ fn lines(text: &str) -> impl Iterator<Item = &str> {
     text.lines().map(|line| line.split('#').next().unwrap_or_default().trim()).filter(|line| !line.is_empty())
 }
 
-fn rust_channel(folder: &Folder, file: &str) -> Result<Option<String>, String> {
+fn rust_channel(folder: &Folder, file: &str) -> Result<Option<String>, Fault> {
     let text = folder.text(file)?;
     if file.ends_with(".toml") || text.contains("[toolchain]") {
         return Ok(folder.data(file)?["toolchain"]["channel"].as_str().map(str::to_owned));
