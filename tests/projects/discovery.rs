@@ -47,11 +47,50 @@ class Shop(TestCase):\n    def test_it(self):\n        self.assertTrue(ContentTy
 }
 
 #[test]
+fn a_django_librarys_tests_run_in_place_of_its_sample_sites() {
+    let world = World::with_registries();
+    let test = UNITTEST.replace("import tiny, unittest", "import tiny\nfrom django import test as unittest");
+    world.files(&[
+        ("requirements.txt", "Django\n"),
+        ("tox.ini", "[testenv]\ncommands = coverage run -m django test --settings=tests.options\n"),
+        ("tiny.py", "ONE = 1\n"),
+        ("tests/__init__.py", ""),
+        ("tests/options.py", "DATABASES = {'default': {'ENGINE': 'django.db.backends.sqlite3'}}\n"),
+        ("tests/test_tiny.py", &test),
+        ("shop/manage.py", "import django\n"),
+    ]);
+    world.verifies_only_harmless_edits("tiny.py", RAISE);
+}
+
+#[test]
 fn each_layout_gets_its_managers_and_its_test_command() {
     let tested = r#"{"scripts": {"test": "jest"}}"#;
     let project = "[project]\nname = 'a'\n";
     type Layout<'a> = (&'a [(&'a str, &'a str)], &'a str, Option<&'a str>);
-    let layouts: [Layout; 19] = [
+    let django = "from django.test import TestCase\nclass A(TestCase):\n    def test_it(self): pass\n";
+    let layouts: &[Layout] = &[
+        (&[("package.json", &tested.replace("jest", "tsc && vitest"))], ".:npm", Some("CI=true npm test")),
+        (&[("package.json", &tested.replace("jest", "vitest run"))], ".:npm", Some("npm test")),
+        (
+            &[("package.json", r#"{"scripts": {"test:unit": "vitest"}}"#)],
+            ".:npm",
+            Some("CI=true npm run test:unit"),
+        ),
+        (
+            &[("package.json", r#"{"scripts": {"test": "npm run test:js", "test:js": "vitest"}}"#)],
+            ".:npm",
+            Some("CI=true npm test"),
+        ),
+        (
+            &[("requirements.txt", ""), ("site/manage.py", "import django"), ("tests/test_a.py", django)],
+            ".:pip",
+            Some("python3 site/manage.py test"),
+        ),
+        (
+            &[("requirements.txt", "pytest-django"), ("tests/settings.py", ""), ("tests/test_a.py", django)],
+            ".:pip",
+            Some("python3 -m pytest --ds=tests.settings"),
+        ),
         (&[], "", None),
         (&[("Makefile", "test:\n")], "", Some("make test")),
         (
@@ -134,7 +173,7 @@ fn each_layout_gets_its_managers_and_its_test_command() {
             Some("go test ./a/... ./b/..."),
         ),
     ];
-    for (files, projects, test_command) in layouts {
+    for &(files, projects, test_command) in layouts {
         let answer = World::new().files(files).recommendation();
         let named = |project: &Value| {
             format!("{}:{}", project["path"].as_str().unwrap(), project["manager"].as_str().unwrap())

@@ -68,10 +68,10 @@ fn a_group_that_another_includes_is_installed() {
 #[test]
 fn what_setup_py_and_tox_require_is_installed() {
     let world = World::with_registries();
-    world.publish_wheel("greet", "1.0", &[]).publish_wheel("oftox", "1", &[]).files(&[
+    world.publish_wheel("greet", "1.0", &[]).publish_wheel("oftox", "1", &[]).publish_wheel("also", "1", &[]).files(&[
         ("setup.py", "from setuptools import setup\nsetup(name='tiny', py_modules=['tiny'], install_requires=['greet'])\n"),
-        ("tox.ini", "[testenv]\ndeps =\n    oftox  # needed\n    py27: absent\n"),
-        ("tiny.py", "import oftox\n"),
+        ("tox.ini", "[testenv]\ndeps =\n    oftox  # needed\n    !old: also\n    py27: absent\n"),
+        ("tiny.py", "import also, oftox\n"),
         ("test_tiny.py", LOCKED_TEST),
     ]);
     world.verifies_only_harmless_edits("tiny.py", RAISE);
@@ -255,4 +255,23 @@ fn test_files_that_share_a_name_all_run() {
         ("b/tests/test_x.py", TEST_OF_TINY),
     ]);
     world.verifies_only_harmless_edits("tiny.py", RAISE);
+}
+
+#[test]
+fn what_only_a_ci_workflow_installs_is_installed() {
+    let world = tiny("");
+    let workflow =
+        "- run: pip install -U pip flake8 'greet>=1' absent && pip install -r unasked\n- run: pytest\n";
+    world.files(&[(".github/workflows/ci.yml", workflow), ("tests/test_x.py", LOCKED_TEST)]);
+    world.publish_wheel("greet", "1.0", &[]).verifies_only_harmless_edits("src/tiny/__init__.py", RAISE);
+    assert_lacks(&world.outside("cat registry.log"), &["flake8", "unasked"]);
+}
+
+#[test]
+fn an_extra_of_linters_is_left_out_though_tox_names_it() {
+    let world = tiny(
+        "[project.optional-dependencies]\ntest = ['pytest']\nmore = ['greet']\ncheck = ['pytest-judge']\n",
+    );
+    let answer = world.files(&[("tox.ini", "[testenv]\nextras = test, more, check\n")]).recommendation();
+    assert_has(answer["projects"][0]["setup"].as_str().unwrap(), &["pip install greet pytest ||"]);
 }

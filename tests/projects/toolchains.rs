@@ -137,3 +137,15 @@ fn links_and_shims_into_the_home_run_while_the_rest_of_it_stays_hidden() {
         assert_eq!(world.sh(&script).ok().log(), "pipx\nbrewed\nshimmed\n");
     });
 }
+
+#[test]
+fn a_manager_that_needs_a_newer_node_is_got_with_it() {
+    let world = World::with_registries();
+    let program = "#!/usr/bin/env node\nObject.groupBy([], String);\nif (process.argv[2] === 'test') require(process.cwd());\n";
+    world.write("tarballs/pnpm-10.99.0/package/cli.js", program);
+    world.publish_tarball("pnpm", "10.99.0", json!({"bin": {"pnpm": "cli.js"}}));
+    let manifest = json!({"packageManager": "pnpm@10.99.0", "scripts": {"test": "node ."}});
+    world.files(&[(".nvmrc", "22.11.0\n"), ("package.json", &manifest.to_string()), ("index.js", "")]);
+    let run = world.verifies_only_harmless_edits("index.js", THROW);
+    assert_eq!(run.receipt["setup"]["toolchains"][1]["found"], "10.99.0");
+}

@@ -124,6 +124,10 @@ impl<'a> Folder<'a> {
         paths[first..].iter().map_while(move |path| path.strip_prefix(&prefix))
     }
 
+    pub(super) fn has_files(&self) -> bool {
+        self.files().next().is_some()
+    }
+
     /// The files that a glob names. A glob that is not one names none.
     pub(super) fn matching(&self, glob: &str) -> Vec<&'a str> {
         let Ok(glob) = GlobBuilder::new(glob).literal_separator(true).build() else { return Vec::new() };

@@ -55,7 +55,9 @@ get_from_npm() {
     # Some of these fetch their own program in a script, which npm runs only by name.
     echo "{\"allowScripts\": {\"${package%@*}\": true}}" >"$folder/package.json"
     if npm install --prefix "$folder" --no-package-lock --no-save --loglevel=error "$package"; then
-      ln -s node_modules/.bin "$folder/bin" && (cd / && "$folder/bin/$program" --version >"$folder/version")
+      # The program itself may need a Node.js that is not on PATH yet.
+      ln -s node_modules/.bin "$folder/bin" && [ -x "$folder/bin/$program" ] &&
+        node --print 'require(process.argv[1]).version' "$folder/node_modules/${package%@*}/package.json" >"$folder/version"
       return
     fi
   done

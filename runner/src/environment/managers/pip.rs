@@ -70,6 +70,10 @@ impl Manager for Pip {
             let project = if extras.is_empty() { ".".to_owned() } else { format!(".[{extras}]") };
             steps.push(install(&format!("-e {}", quote(&project)), file));
         }
+        // One of them may be for another system, or another job.
+        for name in manifest.listed_only_in_ci() {
+            steps.push(format!("{{ pip install {name} || true; }}"));
+        }
         Ok(Recipe { reads, ..python::recipe(place, &manifest, steps)? })
     }
 

@@ -48,7 +48,10 @@ impl Manager for Pnpm {
             test_members: Some("pnpm --recursive --if-present test"),
         };
         let mut recipe = node::recipe(folder, dialect)?;
-        if node::pinned_version(folder).is_some_and(|version| version.starts_with("11.")) {
+        let major = node::pinned_version(folder).and_then(|version| {
+            version.trim_start_matches(['^', '~', '>', '=']).split('.').next()?.parse::<u32>().ok()
+        });
+        if major >= Some(11) {
             recipe.wants.push(Want::new("node", ">=22.13", &folder.shown("package.json")));
         }
         // Otherwise each script would begin with an install, since a copy has other times.

@@ -49,7 +49,7 @@ impl Package<'_> {
     /// Whether a file or folder at the package's top is missing, or is a build's result that was committed.
     fn is_built(&self, top: &str) -> bool {
         let is_missing = !top.contains('*') && !self.folder.files().any(|file| file.starts_with(top));
-        let has_sources = self.folder.child("src").files().next().is_some();
+        let has_sources = self.folder.child("src").has_files();
         is_missing || has_sources && OUTPUT_FOLDERS.contains(&top)
     }
 

@@ -2,6 +2,7 @@
 
 mod built;
 mod package;
+mod suite;
 mod workspace;
 
 use self::package::Package;
@@ -65,7 +66,7 @@ pub(super) fn recipe(folder: &Folder, dialect: Dialect) -> Result<Recipe, Fault>
     recipe.variables.insert("npm_config_update_notifier".to_owned(), "false".to_owned());
     recipe.leftovers =
         vec!["node_modules/", ".nyc_output/", ".eslintcache", "*.tsbuildinfo", "/.yarn/install-state.gz"];
-    if folder.child("coverage").files().next().is_none() {
+    if !folder.child("coverage").has_files() {
         recipe.leftovers.push("/coverage/");
     }
 
@@ -105,7 +106,7 @@ pub(super) fn recipe(folder: &Folder, dialect: Dialect) -> Result<Recipe, Fault>
         recipe.compile.extend(workspace.needed_build(package).map(run));
         recipe.compile.extend(of_itself.iter().map(refresh));
     }
-    recipe.test = test_command(&workspace, &dialect);
+    recipe.test = suite::command(&workspace, dialect.program, dialect.test_members);
     recipe.install.extend(dialect.install);
     Ok(recipe)
 }
@@ -127,69 +128,4 @@ fn wants(root: &Package, dialect: &Dialect) -> Vec<Want> {
         None => Want::manager(program, None, &manifest),
     });
     wants
-}
-
-fn test_command(workspace: &Workspace, dialect: &Dialect) -> Option<String> {
-    let (root, program) = (&workspace.root, dialect.program);
-    // `bun test` is Bun's own runner, and no script.
-    let run_test = if program == "bun" { "bun run test".to_owned() } else { format!("{program} test") };
-    // Some runners wait for changes unless they are told that nobody is there.
-    let watches = workspace
-        .packages()
-        .filter_map(Package::test_script)
-        .any(|script| script.contains("-scripts test") || script.contains("craco test"));
-    let unattended = if watches { "CI=true " } else { "" };
-    if let Some(script) = root.test_script() {
-        return Some(match option_not_to_watch(script) {
-            Some(option) if program == "npm" => format!("{run_test} -- {option}"),
-            Some(option) => format!("{run_test} {option}"),
-            None => format!("{unattended}{run_test}"),
-        });
-    }
-    if let Some(name) =
-        ["test:unit", "test:ci", "tests", "unit"].into_iter().find(|name| root.script(name).is_some())
-    {
-        return Some(format!("{program} run {name}"));
-    }
-    let tested: Vec<_> = workspace.members.iter().filter(|member| member.test_script().is_some()).collect();
-    if !tested.is_empty() {
-        // npm writes a `test` script that only fails into every new package.
-        let has_placeholder =
-            workspace.members.iter().any(|member| member.script("test") != member.test_script());
-        return Some(match dialect.test_members.filter(|_| !has_placeholder) {
-            Some(command) => format!("{unattended}{command}"),
-            None => {
-                let test = |member: &&Package| {
-                    within(
-                        workspace.prefix_of(member).trim_end_matches('/'),
-                        &format!("{unattended}{run_test}"),
-                    )
-                };
-                tested.iter().map(test).collect::<Vec<_>>().join(" && ")
-            }
-        });
-    }
-    let files = root.test_files();
-    let runners = [("vitest", "vitest run"), ("jest", "jest"), ("mocha", "mocha")];
-    match runners.into_iter().find(|(name, _)| root.depends_on(name)) {
-        _ if files.is_empty() => None,
-        Some((_, command)) => Some(format!("npx --offline {command}")),
-        None if program == "bun" => Some("bun test".to_owned()),
-        None => files
-            .iter()
-            .any(|file| root.folder.mentions(file, &["node:test"]))
-            .then(|| "node --test".to_owned()),
-    }
-}
-
-/// What makes a script end, if its last command would wait for changes.
-fn option_not_to_watch(script: &str) -> Option<&'static str> {
-    let words: Vec<_> = script.rsplit(['&', ';', '|']).next()?.split_whitespace().collect();
-    let has = |word: &str| words.contains(&word);
-    if has("jest") && has("--watchAll") {
-        Some("--watchAll=false")
-    } else {
-        let watches = (has("jest") || has("mocha")) && has("--watch") || words == ["ng", "test"];
-        watches.then_some("--watch=false")
-    }
 }

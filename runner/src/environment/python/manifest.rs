@@ -7,6 +7,7 @@ use regex::Regex;
 use serde_json::Value;
 
 use super::lists::{FOR_TESTS, REQUIREMENT, normal, requirement_files};
+use super::workflows;
 use crate::environment::files::{Folder, entries, strings};
 use crate::environment::text::pattern;
 use crate::environment::want::Want;
@@ -15,14 +16,12 @@ use crate::fault::Fault;
 /// The tables whose entries are extras, and then those whose entries are groups.
 const OPTIONAL_LISTS: [&str; 4] =
     ["project/optional-dependencies", "dependency-groups", "tool/pdm/dev-dependencies", "tool/poetry/group"];
-const MAX_WORKFLOWS: usize = 30;
+/// Extras of these names bring linters, some of which make themselves part of any run of pytest.
+const FOR_LINTING: [&str; 5] = ["check", "checks", "lint", "mypy", "type"];
 
 /// A name, and the list of strings that it is given.
 static LIST_IN_SETUP_PY: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(\w+)\s*=\s*\[((?:\s*["'][^"']*["']\s*,?)*)\s*\]"#));
-/// How a CI workflow asks for extras.
-static EXTRAS_IN_CI: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"\.["']?\[([\w, -]+)\]|(?:--extras?|-E)[ =]["']?([\w-]+)|(--all-extras)"#));
 
 pub(in crate::environment) struct Manifest<'a> {
     folder: Folder<'a>,
@@ -140,18 +139,9 @@ impl<'a> Manifest<'a> {
             tables.iter().flat_map(|path| entries(self.table(path))).map(|(name, _)| name).collect();
         let mut wanted = self.chosen("extras");
         wanted.extend(self.hatch("features"));
-        let workflows = self.folder.matching(".github/workflows/*").into_iter().take(MAX_WORKFLOWS);
-        for text in
-            workflows.filter_map(|file| self.folder.text(file).ok()).filter(|text| text.contains("pytest"))
-        {
-            for (_, [names]) in EXTRAS_IN_CI.captures_iter(&text).map(|found| found.extract()) {
-                match names {
-                    "--all-extras" => wanted.extend(declared.iter().map(|name| (*name).to_owned())),
-                    _ => wanted.extend(names.split(',').map(|name| name.trim().to_owned())),
-                }
-            }
-        }
-        wanted.retain(|name| !name.starts_with("doc"));
+        wanted.extend(workflows::extras(&self.folder, &declared));
+        let is_aside = |name: &str| name.starts_with("doc") || FOR_LINTING.contains(&name);
+        wanted.retain(|name| !is_aside(name) || self.list_with_pytest() == Some(name));
         // pip only warns of an extra that turns out not to exist.
         if self.computes_its_dependencies().is_none() || !self.table("tool/poetry").is_null() {
             wanted.retain(|name| declared.contains(&name.as_str()));
@@ -209,6 +199,17 @@ impl<'a> Manifest<'a> {
         ]
     }
 
+    /// What CI installs for tests whose needs no manifest lists.
+    pub(in crate::environment) fn listed_only_in_ci(&self) -> Vec<String> {
+        let required = self.required_names();
+        let mut names = workflows::packages(&self.folder);
+        let own_name = self.name();
+        names.retain(|name| {
+            !required.contains("pytest") && !required.contains(name) && Some(name) != own_name.as_ref()
+        });
+        names
+    }
+
     /// Adds what `extras` list. A requirement for the project itself stands for its extras alone, so
     /// that no registry is asked for it.
     fn with_extras(&self, mut pending: Vec<String>, extras: Vec<String>) -> Vec<String> {
@@ -248,12 +249,17 @@ impl<'a> Manifest<'a> {
         files.filter(|file| self.folder.has(file) && !usual.contains(file)).collect()
     }
 
-    /// What tox gives every test environment under `key`. A line for some of them begins with their names.
+    /// What tox gives a plain test environment under `key`. A line for some environments begins with their
+    /// names, and one for all but some with a `!`.
     fn tox(&self, key: &str) -> Vec<&str> {
-        let is_conditional =
-            |line: &&str| line.split_once(':').is_some_and(|(_, rest)| !rest.starts_with("//"));
-        let in_ini =
-            ini_values(&self.tox_ini, "testenv", key).into_iter().filter(|line| !is_conditional(line));
+        let in_ini = ini_values(&self.tox_ini, "testenv", key).into_iter().filter_map(|line| {
+            match line.split_once(':').filter(|(_, rest)| !rest.starts_with("//")) {
+                Some((names, rest)) => {
+                    names.split('-').all(|name| name.starts_with('!')).then(|| rest.trim())
+                }
+                None => Some(line),
+            }
+        });
         in_ini.chain(strings(&self.table("tool/tox/env_run_base")[key])).collect()
     }
 

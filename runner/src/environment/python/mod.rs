@@ -1,9 +1,11 @@
 //! What Python's package managers share: the virtual environment, and the project's own place in it.
 
+mod django;
 mod lists;
 mod manifest;
 mod siblings;
 mod suite;
+mod workflows;
 
 pub(super) use self::lists::requirement_files;
 pub(super) use self::manifest::Manifest;

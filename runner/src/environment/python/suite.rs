@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::Manifest;
+use super::{Manifest, django};
 use crate::environment::files::{Folder, is_aside};
 use crate::environment::recipe::Place;
-use crate::environment::shell::{quote, quote_all, within};
+use crate::environment::shell::{quote, quote_all};
 
 /// This many test files are read, to tell their style.
 const MAX_READ: usize = 200;
@@ -55,22 +55,13 @@ pub(super) fn find(place: &Place, manifest: &Manifest) -> Option<Suite> {
     }
     let files: Vec<_> = suites.iter().map(|(file, _)| *file).collect();
 
-    let manage = folder
-        .matching("{manage.py,*/manage.py}")
-        .into_iter()
-        .filter(|file| !is_aside(file))
-        .min_by_key(|file| file.len());
-    let manage = manage.filter(|file| folder.mentions(file, &["django"]));
-    let preparation = manage.and_then(|file| collect_static(folder, file));
+    let preparation = django::collect_static(folder);
+    let has_plugin = manifest.mentions("pytest-django") || manifest.mentions("pytest_django");
     // Django's runner passes when it finds nothing, and it finds only unittest's classes.
-    let suits_django = suites.iter().any(|(_, text)| text.contains("TestCase"))
-        && !manifest.mentions("pytest-django")
-        && !manifest.mentions("pytest_django");
-    if let Some(manage) = manage.filter(|_| suits_django) {
-        return Some(Suite {
-            preparation,
-            ..Suite::plain(within(folder_of(manage), "python3 manage.py test"))
-        });
+    let suits_django = !has_plugin && suites.iter().any(|(_, text)| text.contains("TestCase"));
+    let imports_django = texts.iter().any(|(_, text)| text.contains("from django"));
+    if suits_django && let Some(command) = django::test_command(folder, &files, imports_django) {
+        return Some(Suite { preparation, ..Suite::plain(command) });
     }
     if let Some(script) = folder.first_of(&["runtests.py"]).filter(|_| !uses_pytest) {
         return Some(Suite::plain(format!("python3 {script}")));
@@ -84,16 +75,11 @@ pub(super) fn find(place: &Place, manifest: &Manifest) -> Option<Suite> {
     {
         return Some(Suite::plain(command));
     }
-    Some(Suite { command: pytest(place, manifest, &files), needs_pytest: true, preparation })
-}
-
-/// Under a storage with a manifest, no page renders until the static files have been collected.
-fn collect_static(folder: &Folder, manage: &str) -> Option<String> {
-    let settings = folder.matching("**/{settings.py,settings/*.py}");
-    let is_needed =
-        settings.iter().take(MAX_READ).any(|file| folder.mentions(file, &["ManifestStaticFilesStorage"]));
-    // Where that storage is for production alone, this may fail, and the tests do not mind.
-    is_needed.then(|| within(folder_of(manage), "{ python3 manage.py collectstatic --noinput || true; }"))
+    let mut command = pytest(place, manifest, &files);
+    if has_plugin && let Some(module) = django::settings_for_pytest(folder) {
+        command += &format!(" --ds={module}");
+    }
+    Some(Suite { command, needs_pytest: true, preparation })
 }
 
 /// The command with which unittest finds all these files, if there is one.
