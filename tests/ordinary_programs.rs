@@ -14,11 +14,41 @@ fn serve(address: &str, port: u16) -> String {
 fn a_server_binds_a_low_port_while_allowed_hosts_are_still_reached() {
     World::as_each_user(|world| {
         let spec = world.origin();
-        world.write("www/page", "outside\n").baseline(json!({"environment": {"network_allow": ["docs.test"]}}));
+        world
+            .write("www/page", "outside\n")
+            .baseline(json!({"environment": {"network_allow": ["docs.test"]}}));
         let script =
             "curl -s 127.0.0.1/a.txt http://docs.test/page; curl -s --noproxy '*' http://docs.test/page";
         let run = world.sh_with(spec, &format!("{}\n{script}", serve("127.0.0.1", 80))).ok();
         assert_eq!(run.log(), "one\noutside\noutside\n");
+    });
+}
+
+#[test]
+fn a_server_binds_an_allowed_port_on_every_address() {
+    let world = World::new();
+    let spec = world.origin();
+    let script =
+        "curl -s 127.0.0.1/a.txt http://docs.test/hello; curl -s --noproxy '*' https://docs.test/hello";
+    let run = world.sh_with(spec, &format!("{}\n{script}", serve("0.0.0.0", 80))).ok();
+    assert_eq!(run.log(), "one\nhello\nhello\n");
+}
+
+#[test]
+fn any_loopback_address_is_the_sandboxs_own_even_through_the_proxy() {
+    World::as_each_user(|world| {
+        world.write("machine/a.txt", "the machine's\n");
+        let mut server = std::process::Command::new("/usr/bin/python3");
+        world.serve(8300, server.args(["-m", "http.server", "8300", "-d", &world.at("machine")]));
+        let script = r#"curl -s 127.0.0.2:8200/a.txt; curl -s --proxytunnel 127.0.0.2:8200/a.txt
+            python3 -c 'import urllib.request as r; print(r.urlopen("http://127.0.0.2:8200/a.txt").read().decode(), end="")'
+            curl -s -o /dev/null -w '%{http_code}\n' 127.0.0.2:8300/a.txt"#;
+        let run = world.sh(&format!("{}\n{script}", serve("127.0.0.2", 8200))).ok();
+        assert_eq!(run.log(), "one\none\none\n403\n");
+        assert_eq!(
+            (run.fact("/network/contacts"), run.fact("/network/refused")),
+            (&json!({}), &json!({"127.0.0.2": 1}))
+        );
     });
 }
 

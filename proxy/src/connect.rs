@@ -10,6 +10,7 @@ use tokio::time::timeout;
 use crate::client::{Client, Rewound, read_some};
 use crate::dial::Dialled;
 use crate::forward::Sequel;
+use crate::inside::own_server;
 use crate::judge::Entrance;
 use crate::proxy::{HANDSHAKE_TIME, Rejection};
 use crate::{Proxy, head};
@@ -23,7 +24,8 @@ impl Proxy {
         let Ok(Ok(())) = timeout(HANDSHAKE_TIME, read_some(&client.stream, &mut client.read)).await else {
             return;
         };
-        let tunnel = match head::simple_connect(&client.read) {
+        let simple = head::simple_connect(&client.read).filter(|(_, (host, _))| own_server(host).is_none());
+        let tunnel = match simple {
             Some((length, (host, port))) => {
                 client.read = client.read.split_off(length);
                 self.open_tunnel(client, &host, port).await

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::net::{Ipv4Addr, SocketAddr};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,12 +17,13 @@ use crate::greeting::{self, Greeting};
 use crate::judge::{Entrance, Refusal};
 use crate::proxy::HANDSHAKE_TIME;
 use crate::tunnel::ACCESS_DENIED;
-use crate::{Proxy, Reach, Via};
+use crate::{Proxy, Reach, Via, lock};
 
 const SHARED_ADDRESS: Ipv4Addr = Ipv4Addr::new(127, 77, 0, 1);
 /// Hosts past this many share the one address, and so need to speak TLS or HTTP.
 const MAX_OWN_ADDRESSES: usize = 40;
 const MAX_LISTENERS: usize = 200;
+const BACKLOG: i32 = 4096;
 /// A client that is silent for this long is waiting for its server to speak first.
 const SILENCE: Duration = Duration::from_millis(200);
 
@@ -65,6 +67,22 @@ impl Proxy {
     /// Serves one of [`Reach::direct_addresses`].
     pub fn serve_direct(self: &Arc<Self>, listener: TcpListener) {
         self.accept(listener, Self::serve_direct_client);
+    }
+
+    /// As [`Self::serve_direct`], for a socket that is only bound. It listens from the first lookup of an allowed
+    /// name, so that until then a server of the sandbox's own can take that port on every address.
+    pub fn serve_direct_once_asked(&self, socket: OwnedFd) {
+        lock(&self.dormant).push(socket);
+    }
+
+    /// A socket whose port is taken is tried again at the next lookup.
+    pub(crate) fn wake_direct(self: &Arc<Self>) {
+        let mut dormant = lock(&self.dormant);
+        for socket in dormant.extract_if(.., |socket| rustix::net::listen(socket, BACKLOG).is_ok()) {
+            if let Ok(listener) = TcpListener::from_std(socket.into()) {
+                self.serve_direct(listener);
+            }
+        }
     }
 
     async fn serve_direct_client(self: Arc<Self>, stream: TcpStream) {

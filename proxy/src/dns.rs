@@ -46,6 +46,8 @@ impl Proxy {
                         unpaired.truncate(MAX_UNPAIRED - 1);
                         unpaired.push_front((name, kind, Instant::now()));
                     }
+                } else {
+                    proxy.wake_direct();
                 }
                 // A resolver that has gone needs no answer.
                 let _ = socket.send_to(&reply, client).await;

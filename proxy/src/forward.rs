@@ -12,12 +12,14 @@ use hyper::service::service_fn;
 use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, StatusCode, Version};
 use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
+use crate::address::ChosenBy;
 use crate::client::{Client, IDLE_TIME, MAX_HEAD_BYTES};
 use crate::connector::Target;
 use crate::dial::Dialled;
-use crate::judge::{Destination, Entrance};
+use crate::judge::{Destination, Entrance, To};
 use crate::ledger::Contact;
 use crate::origin::{Connection, Scheme};
 use crate::proxy::{HANDSHAKE_TIME, Rejection};
@@ -45,6 +47,7 @@ struct Session {
 
 pub(crate) enum Sequel {
     Tunnel { client: OnUpgrade, dialled: Dialled },
+    Inside { client: OnUpgrade, server: TcpStream },
     WebSocket { client: OnUpgrade, origin: OnUpgrade, _contact: Option<Contact> },
 }
 
@@ -96,6 +99,11 @@ impl Proxy {
                     tokio::io::copy_bidirectional(&mut TokioIo::new(client), &mut TokioIo::new(origin)).await;
                 None
             }
+            Sequel::Inside { client, mut server } => {
+                let _ =
+                    tokio::io::copy_bidirectional(&mut TokioIo::new(client.await.ok()?), &mut server).await;
+                None
+            }
             tunnel => Some(tunnel),
         }
     }
@@ -116,17 +124,28 @@ impl Proxy {
                 .filter(|_| matches!(entrance, Entrance::Proxy));
             let (host, port) = asked
                 .ok_or_else(|| Rejection::bad_request("CONNECT takes host:port, and only at the proxy"))?;
-            let dialled = self.dial_tunnel(host, port).await?;
-            session.sequel = Some(Sequel::Tunnel { client: hyper::upgrade::on(&mut request), dialled });
+            session.sequel = Some(match self.dial_inside(host, port).await {
+                Some(server) => Sequel::Inside { client: hyper::upgrade::on(&mut request), server },
+                None => Sequel::Tunnel {
+                    dialled: self.dial_tunnel(host, port).await?,
+                    client: hyper::upgrade::on(&mut request),
+                },
+            });
             return Ok(Response::new(full("")));
         }
         let to =
             Destination::of(request.uri(), request.headers(), entrance).map_err(Rejection::bad_request)?;
-        let target = self.judge_request(&to).map_err(|refusal| self.refuse(refusal, Via::Http))?;
-        let mut origin =
-            Box::pin(self.connection(to.scheme, &target, entrance, session.origin.take())).await?;
-        let contact = (!matches!(entrance, Entrance::Tunnel { .. }))
-            .then(|| self.ledger.contact(&target.host, target.port, Via::Http, origin.meter.clone()));
+        let (mut origin, contact) = match Box::pin(self.connection_inside(&to, entrance)).await {
+            Some(inside) => (inside, None),
+            None => {
+                let target = self.judge_request(&to).map_err(|refusal| self.refuse(refusal, Via::Http))?;
+                let origin =
+                    Box::pin(self.connection(to.scheme, &target, entrance, session.origin.take())).await?;
+                let contact = (!matches!(entrance, Entrance::Tunnel { .. }))
+                    .then(|| self.ledger.contact(&target.host, target.port, Via::Http, origin.meter.clone()));
+                (origin, contact)
+            }
+        };
 
         let client = hyper::upgrade::on(&mut request);
         // Any other upgrade, such as h2c, could go on to name another host where we cannot see.
@@ -164,6 +183,15 @@ impl Proxy {
             BoxError::from(error)
         };
         Ok(response.map(|body| body.map_err(hold_contact).boxed_unsync()))
+    }
+
+    async fn connection_inside(&self, request: &Destination<'_>, entrance: &Entrance) -> Option<Connection> {
+        let (To::Named(host, port), Scheme::Http, Entrance::Proxy) = (&request.to, request.scheme, entrance)
+        else {
+            return None;
+        };
+        let target = Target { host: host.clone(), port: *port, chosen_by: ChosenBy::Sandbox };
+        Connection::over(self.dial_inside(host, *port).await?, target, Arc::default()).await.ok()
     }
 
     async fn connection(

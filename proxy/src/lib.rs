@@ -29,6 +29,7 @@ mod forward;
 mod greeting;
 mod head;
 mod html;
+mod inside;
 mod judge;
 mod ledger;
 mod meter;

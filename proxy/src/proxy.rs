@@ -1,6 +1,7 @@
 //! The proxy of one sandbox: its listeners, its refusals, and its end.
 
-use std::sync::Arc;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use hyper::header::{CONTENT_TYPE, HeaderValue};
@@ -11,6 +12,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio_util::sync::CancellationToken;
 
 use crate::connector::Target;
+use crate::inside::Dial;
 use crate::judge::Refusal;
 use crate::ledger::Ledger;
 use crate::meter::Meter;
@@ -33,6 +35,9 @@ pub struct Proxy {
     pub(crate) connector: Arc<Connector>,
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) server: Server,
+    pub(crate) inside: OnceLock<Dial>,
+    /// Bound to direct addresses, and not yet listening.
+    pub(crate) dormant: Mutex<Vec<OwnedFd>>,
 }
 
 /// Why a request was not carried, once that has been reported.
@@ -55,7 +60,14 @@ impl Proxy {
         let connections = (descriptors / DESCRIPTORS_A_CONNECTION).clamp(1, MAX_CONNECTIONS);
         let mut server = Server::new(connections as usize, CancellationToken::new());
         server.busy_answer = Some(BUSY);
-        Arc::new(Self { reach, connector, ledger: Ledger::new(egress_bytes, report).into(), server })
+        Arc::new(Self {
+            reach,
+            connector,
+            ledger: Ledger::new(egress_bytes, report).into(),
+            server,
+            inside: OnceLock::new(),
+            dormant: Mutex::default(),
+        })
     }
 
     /// Serves clients that know that this is a proxy.

@@ -1,7 +1,7 @@
 //! The runner's side of a sandbox: start it, put processes in it, and seal it.
 
 use std::io;
-use std::net::Shutdown;
+use std::net::{Shutdown, SocketAddr};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::process::Stdio;
@@ -12,8 +12,8 @@ use rustix::fs::{Mode, OFlags};
 use rustix::process::{Signal, pidfd_send_signal};
 use rustix::pty::OpenptFlags;
 use tokio::io::unix::AsyncFd;
-use tokio::net::TcpSocket;
 use tokio::net::unix::pipe;
+use tokio::net::{TcpSocket, TcpStream};
 use tokio::process::Child;
 use tokio::time::timeout;
 
@@ -142,15 +142,15 @@ impl Sandbox {
         timeout(MESSAGE_TIME, Process::started(ours)).await?
     }
 
-    /// An IPv4 socket of the sandbox's network, with which to connect to a server inside.
-    pub async fn tcp_socket(&self) -> io::Result<TcpSocket> {
+    /// Connects to a server inside. The socket is of the sandbox's network, so it can reach nothing else.
+    pub async fn connect(&self, address: SocketAddr) -> io::Result<TcpStream> {
         let (ours, theirs) = UnixStream::pair()?;
         ours.set_read_timeout(Some(MESSAGE_TIME))?;
-        wire::send(&self.control(), &Request::TcpSocket, &[theirs.as_fd()])?;
+        wire::send(&self.control(), &Request::TcpSocket { is_ipv6: address.is_ipv6() }, &[theirs.as_fd()])?;
         drop(theirs);
         let answer = tokio::task::spawn_blocking(move || wire::receive::<()>(&ours)).await??;
         let socket = answer.and_then(|((), mut fds)| fds.pop()).ok_or(io::ErrorKind::UnexpectedEof)?;
-        Ok(TcpSocket::from_std_stream(socket.into()))
+        timeout(MESSAGE_TIME, TcpSocket::from_std_stream(socket.into()).connect(address)).await?
     }
 
     /// A pipe for a process's output. The confined user owns it, or `/dev/stderr` would not open.

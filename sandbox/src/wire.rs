@@ -43,7 +43,9 @@ pub(crate) struct Ready {
 pub(crate) enum Request {
     Spawn(Spawn),
     /// Comes with a unix socket, on which init answers with a new TCP socket.
-    TcpSocket,
+    TcpSocket {
+        is_ipv6: bool,
+    },
 }
 
 /// Comes with the process's [`Status`] socket, its output, and then its channels.

@@ -63,7 +63,7 @@ pub(crate) struct Sockets {
 }
 
 pub(crate) struct Confinement {
-    pub(crate) sandbox: Sandbox,
+    pub(crate) sandbox: Arc<Sandbox>,
     pub(crate) proxy: Arc<Proxy>,
     pub(crate) proxy_address: SocketAddr,
     /// The confiner's variables, and the proxy's.
@@ -133,8 +133,15 @@ impl Confiner {
         let proxy_address = entrance.local_addr()?;
         proxy.serve(entrance);
         for socket in direct {
-            proxy.serve_direct(listen(socket)?);
+            proxy.serve_direct_once_asked(socket);
         }
+        let sandbox = Arc::new(sandbox);
+        // The proxy's tasks must not keep the sandbox alive.
+        let inside = Arc::downgrade(&sandbox);
+        proxy.reach_inside(move |address| {
+            let inside = inside.upgrade();
+            async move { inside.ok_or(io::ErrorKind::NotConnected)?.connect(address).await }
+        });
         let confinement = Confinement {
             variables: self.variables.clone().into_iter().chain(variables::proxy(proxy_address)).collect(),
             recorder: self.recorder.clone(),

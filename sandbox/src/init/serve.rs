@@ -70,7 +70,7 @@ pub(super) fn serve(control: &UnixStream, launchers: &Launchers) -> io::Result<(
                 None => return wire::send(control, &end_all()?, &[]),
                 Some((Request::Spawn(spawn), fds)) => running.extend(start(launchers, &spawn, fds)),
                 // With no answer, the runner sees its socket close.
-                Some((Request::TcpSocket, fds)) => _ = give_tcp_socket(fds),
+                Some((Request::TcpSocket { is_ipv6 }, fds)) => _ = give_tcp_socket(is_ipv6, fds),
             }
         }
     }
@@ -91,14 +91,10 @@ fn start(launchers: &Launchers, spawn: &Spawn, fds: Vec<OwnedFd>) -> Option<Runn
     }
 }
 
-fn give_tcp_socket(mut fds: Vec<OwnedFd>) -> io::Result<()> {
+fn give_tcp_socket(is_ipv6: bool, mut fds: Vec<OwnedFd>) -> io::Result<()> {
     let asker = UnixStream::from(fds.pop().ok_or(Errno::BADF)?);
-    let socket = socket_with(
-        AddressFamily::INET,
-        SocketType::STREAM,
-        SocketFlags::CLOEXEC | SocketFlags::NONBLOCK,
-        None,
-    )?;
+    let family = if is_ipv6 { AddressFamily::INET6 } else { AddressFamily::INET };
+    let socket = socket_with(family, SocketType::STREAM, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK, None)?;
     wire::send(&asker, &(), &[socket.as_fd()])
 }
 
