@@ -91,3 +91,16 @@ fn a_service_that_only_verification_started_is_on_the_receipt() {
     assert_eq!(run.receipt["services"]["started"], json!(["redis:99"]));
     assert_has(&run.stdout, &["since 99 is not installed"]);
 }
+
+#[test]
+fn a_sidecar_that_is_slow_to_start_is_waited_for() {
+    let world = World::new();
+    declaring(&world, &["redis:7"]);
+    world.write("script.jsonl", r#"{"tool": "start_service", "input": {"name": "redis:7"}}"#);
+    let services = json!({"redis:7": {"address": "127.0.0.1:7379"}});
+    let mut running = world.start(json!({"agent": {"script": "script.jsonl"}, "services": services}));
+    running.wait_for("trace.jsonl", "policy-decision");
+    let late = "sleep 15; exec redis-server --port 7379 --bind 127.0.0.1 --save ''";
+    world.serve(7379, std::process::Command::new("sh").args(["-c", late]));
+    running.wait().ok().replied(&["sidecar"]);
+}

@@ -7,11 +7,12 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backon::{ConstantBuilder, Retryable};
 use jern_evidence::Event;
 use jern_policy::{Policy, Service};
+use jern_proxy::ConnectError;
 use tokio::sync::Mutex;
 
 use self::local::{Local, POSTGRES_PORT, READY_PAUSE, REDIS_PORT, needs_sidecar};
@@ -20,6 +21,8 @@ use crate::fault::Fault;
 use crate::variables::{self, Variables};
 
 const READY_TIME: Duration = Duration::from_secs(60);
+/// The end of that time, in which a sidecar's last refusal can still be reported as the cause.
+const LAST_TRY_TIME: Duration = Duration::from_millis(500);
 const USUAL_PORTS: [(&str, u16); 9] = [
     ("postgres", 5432),
     ("postgresql", 5432),
@@ -157,9 +160,11 @@ impl Services {
         if let Some(address) = sidecar {
             // A sidecar starts beside the runner, and may be a little behind it.
             let connect = || self.confiner.plan.connector.connect_directly(&address);
-            let pauses = ConstantBuilder::new().with_delay(READY_PAUSE).with_max_times(200);
+            let pauses = ConstantBuilder::new().with_delay(READY_PAUSE).without_max_times();
+            let last_try = Instant::now() + READY_TIME - LAST_TRY_TIME;
             connect
                 .retry(pauses)
+                .when(|why| !matches!(why, ConnectError::Refused(_)) && Instant::now() < last_try)
                 .await
                 .map_err(|why| format!("the sidecar for {service} does not answer: {why}"))?;
             self.confinement.proxy.serve_sidecar(open_port(&mut slot.socket)?, address);
