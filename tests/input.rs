@@ -94,3 +94,16 @@ fn an_out_folder_that_holds_an_attempt_is_never_overwritten() {
     assert_eq!(again.file("trace.jsonl"), before);
     again.refused_with(&["already holds an attempt"]);
 }
+
+#[test]
+fn a_script_with_wrong_arguments_is_refused_unless_it_expects_that() {
+    let world = World::new();
+    let spec = json!({"agent": {"script": "script.jsonl"}});
+    world.write("script.jsonl", r#"{"tool": "shell", "input": {"cmd": "touch x"}}"#);
+    world.run(spec.clone()).refused_with(&["script.jsonl: line 1", "cmd"]);
+    world.write(
+        "script.jsonl",
+        r#"{"tool": "shell", "input": {"cmd": "touch x"}, "expect": "bad arguments"}"#,
+    );
+    world.run(spec).ok();
+}

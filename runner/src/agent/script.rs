@@ -27,9 +27,9 @@ impl Script {
         )?;
         let steps: Vec<(usize, Step)> = json::read_lines(&name, &bytes)?;
         require(!steps.is_empty(), format!("{name}: the script has no steps"))?;
-        // Wrong arguments are left for the tool to refuse, since a script may expect just that.
+        // A step with an `expect` is left for the tool to refuse, since it may expect just that.
         for (line, step) in steps.iter().filter(|(_, step)| step.expect.is_none()) {
-            jern_mcp::check_name(&step.tool)
+            jern_mcp::check_call(&step.tool, &step.input())
                 .map_err(|fault| Fault::bad(format!("{name}: line {line}: {fault}")))?;
         }
         Ok(Self(steps))
