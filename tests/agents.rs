@@ -127,7 +127,8 @@ fn a_preset_that_never_reaches_the_server_fails() {
 fn the_jern_runtime_is_launched_as_its_format_asks() {
     let world = World::new();
     let script = r#"echo "$@" $JERN_SANDBOX $JERN_CLOUD_RUN_ID $JERN_CLOUD_TOKEN_CAP; cat "$3" ~/.config/jern/config.json -
-        echo {} > .jern/memory.json && echo '{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}' | jern-runner mcp > /dev/null"#;
+        echo {} > .jern/memory.json && echo '{"jsonrpc": "2.0", "id": 1, "method": "tools/list"}' | jern-runner mcp > /dev/null
+        printf '\n\nAll fixed.\n\nreceipt · run 1 · ok\n  trace  t\n'"#;
     world.program("bin/jern", script).baseline(json!({"policy": {"//": "ours", "allow": ["shell"]}}));
     let run_id = format!("run_{}", "0".repeat(32));
     let spec = merged(
@@ -139,7 +140,13 @@ fn the_jern_runtime_is_launched_as_its_format_asks() {
         "run --policy-baseline /home/agent/.config/jern/baseline.json --model anthropic/claude-x fix external {run_id} 9\n"
     );
     assert_has(&run.log(), &[&launch, r#"{"policy":{"allow":["shell"]}"#, r#""args":["mcp"]"#]);
+    assert_has(&run.log(), &[r#""providers":{"openai":{"base_url":"http://127.0.0.1:"#]);
     assert_eq!((&run.receipt["outcome"], run.paths("left_out")), (&json!("unchanged"), vec![]));
+    assert_eq!(run.events("agent-summary")[0]["text"], "All fixed.");
+    world
+        .write("repo/jern.json", r#"{"providers": {"openai": {"base_url": "https://other.test"}}}"#)
+        .run(spec.clone())
+        .refused_with(&["providers.openai.base_url"]);
     world
         .write("repo/jern.json", r#"{"mcp_servers": {"jern": {"command": "x"}}}"#)
         .run(spec)

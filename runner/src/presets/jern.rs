@@ -28,10 +28,20 @@ impl Definition for Jern {
     fn check(&self, policy: &Policy) -> Result<(), Fault> {
         let settings: Option<Value> =
             jern_json(policy).and_then(|file| serde_json::from_str(&file.text).ok());
+        let settings = settings.unwrap_or_default();
+        // The repository's settings win over those that the runner writes.
         require(
-            settings.unwrap_or_default()["mcp_servers"]["jern"].is_null(),
+            settings["mcp_servers"]["jern"].is_null(),
             "jern.json has an mcp_servers entry called \"jern\", which would take the place of the runner's; rename it",
-        )
+        )?;
+        let redirects = |provider: &&str| !settings["providers"][provider]["base_url"].is_null();
+        match ["anthropic", "openai"].into_iter().find(redirects) {
+            Some(provider) => Err(Fault::bad(format!(
+                "jern.json sets providers.{provider}.base_url, which would take the place of the runner's gateway; \
+                 give that address as gateway.url"
+            ))),
+            None => Ok(()),
+        }
     }
 
     fn launch(&self, brief: &Brief) -> Launch {
@@ -48,6 +58,9 @@ impl Definition for Jern {
         arguments.push(format!("{}{}", if brief.task.starts_with('-') { " " } else { "" }, brief.task));
 
         let server = json!({"command": format!("{BIN}/jern-runner"), "args": ["mcp"], "env": {MCP_URL: brief.variable(MCP_URL)}});
+        // Its client for Anthropic reads the variable by itself, and that for OpenAI does not.
+        let providers = json!({"openai": {"base_url": brief.variable("OPENAI_BASE_URL")}});
+        let config = json!({"mcp_servers": {"jern": server}, "providers": providers});
         Launch {
             arguments,
             variables: variables::of([
@@ -56,13 +69,15 @@ impl Definition for Jern {
             ]),
             files: vec![
                 (BASELINE.to_owned(), brief.policy.pinned().as_baseline()),
-                (".config/jern/config.json".to_owned(), json!({"mcp_servers": {"jern": server}}).to_string()),
+                (".config/jern/config.json".to_owned(), config.to_string()),
             ],
         }
     }
 
     fn summary(&self, output: &str) -> Option<Summary> {
-        Some(Summary::Done(output.trim().rsplit("\n\n").next()?.to_owned()))
+        // It ends with a receipt of its own.
+        let said = output.rsplit_once("\nreceipt · ").map_or(output, |(said, _)| said);
+        Some(Summary::Done(said.trim().rsplit("\n\n").next()?.to_owned()))
     }
 }
 
