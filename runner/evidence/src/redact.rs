@@ -84,6 +84,15 @@ impl Redactor {
         }
     }
 
+    /// Like [`Self::json`], for a value whose keys are a format's own. They stay, whatever a secret's value is.
+    pub fn json_strings(&self, value: &mut Value) {
+        match value {
+            Value::Array(items) => items.iter_mut().for_each(|item| self.json_strings(item)),
+            Value::Object(object) => object.values_mut().for_each(|item| self.json_strings(item)),
+            _ => self.json(value),
+        }
+    }
+
     /// Where secrets lie in `bytes`. Those that overlap make one span, so that no part of either shows.
     fn spans(&self, bytes: &[u8]) -> Vec<Span> {
         let known = self.0.read().unwrap_or_else(PoisonError::into_inner);

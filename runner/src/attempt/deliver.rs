@@ -48,7 +48,7 @@ pub(super) async fn deliver(
     if let Some(plan) = &confiner.plan.upload {
         delivery["evidence"] = upload_evidence(confiner, plan, receipt).await;
     }
-    redactor().json(&mut delivery);
+    redactor().json_strings(&mut delivery);
     warn_if_unwritten(Folder::DELIVERY, folder.write(Folder::DELIVERY, format!("{delivery:#}\n")));
     ["pull_request", "evidence"].iter().all(|part| delivery[part]["error"].is_null())
 }
@@ -71,7 +71,7 @@ async fn propose(
         receipt,
     };
     // It was read a moment ago, to derive the receipt.
-    let _ = folder.read_trace(|line| match line.event {
+    let _ = folder.skim_trace(|line| match line.event {
         Event::AgentSummary { text } => proposal.summary = Some(text),
         Event::Question { question, answer: None } if proposal.questions.len() < MAX_QUESTIONS => {
             proposal.questions.push(question)

@@ -125,9 +125,8 @@ impl Recorder {
 
     /// Adds a line to the browser's log, which is made at its first.
     pub(super) fn log_browser(&self, phase: Phase, entry: &Entry) -> io::Result<()> {
-        let mut line = serde_json::to_value(entry)?;
+        let mut line = serde_json::to_value(redactor().redacted(entry))?;
         line["phase"] = serde_json::to_value(phase)?;
-        redactor().json(&mut line);
         let mut log = lock(&self.browser_log);
         let file = match log.take() {
             Some(file) => file,

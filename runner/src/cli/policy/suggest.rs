@@ -23,7 +23,7 @@ struct Refusals {
 
 pub(super) fn run(out: &Path) -> Result<ExitCode, Fault> {
     let mut refusals = Refusals::default();
-    Folder::at(out).read_trace(|line| refusals.add(line.event)).map_err(Fault::bad)?;
+    Folder::at(out).skim_trace(|line| refusals.add(line.event)).map_err(Fault::bad)?;
     let mut diff = String::new();
     for source in &refusals.sources {
         let kind = if source.source == "jern.json" { Kind::JernJson } else { Kind::Profile };

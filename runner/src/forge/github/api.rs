@@ -110,7 +110,7 @@ impl GitHub {
             request = request.header(AUTHORIZATION, format!("Bearer {token}"));
         }
         let body = body.cloned().map(|mut body| {
-            redactor().json(&mut body);
+            redactor().json_strings(&mut body);
             body.to_string()
         });
         let request = request.body(full(body.unwrap_or_default())).map_err(Error::lasting)?;
