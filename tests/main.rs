@@ -27,6 +27,7 @@ mod ordinary_programs;
 mod policy;
 mod programs;
 mod projects;
+mod providers;
 mod publish;
 mod radius;
 mod released;

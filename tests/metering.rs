@@ -69,3 +69,36 @@ fn only_a_model_that_searches_the_web_is_refused_for_its_name() {
     let script = "for MODEL in nousresearch/hermes-4-70b gpt-4o-search-preview openai/gpt-5:online; do ask chat/completions ''; done";
     assert_eq!(statuses(&asking(&world, json!({}), script).ok()), ["200", "400", "400"]);
 }
+
+#[test]
+fn a_gateway_that_wants_a_bearer_gets_no_other_header() {
+    let world = World::new();
+    asking(&world, json!({"gateway": {"bearer": true}}), "ask messages ''").ok();
+    let headers = &world.model_log()[0]["headers"];
+    assert_eq!(
+        (&headers["Authorization"], headers.get("X-Api-Key")),
+        (&json!("Bearer real-canary-key"), None)
+    );
+}
+
+/// An attempt with one call of 1,000 tokens in and 1,000 out.
+fn one_call(model: &str, more_usage: Value) -> Run {
+    let usage = merged(json!({"input_tokens": 1000, "output_tokens": 1000}), more_usage);
+    asking(&World::new(), json!({}), &format!("MODEL={model} ask messages '' -H 'X-Usage: {usage}'")).ok()
+}
+
+#[test]
+fn current_models_have_their_list_prices() {
+    for (model, usd) in [("claude-opus-5-5", 0.024), ("claude-sonnet-5", 0.012), ("gpt-5.4-mini", 0.00525)] {
+        assert_eq!(one_call(model, json!({})).fact("/spend_usd"), usd, "{model}");
+    }
+}
+
+#[test]
+fn a_web_search_is_on_the_receipt_at_its_price() {
+    let run = one_call("claude-sonnet-5", json!({"server_tool_use": {"web_search_requests": 2}}));
+    assert_eq!(
+        (run.fact("/model/extras"), run.fact("/spend_usd")),
+        (&json!({"web_search": 2}), &json!(0.032))
+    );
+}

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from importlib.metadata import distribution
+from typing import Any
 
 from genai_prices.data import providers
 
@@ -22,7 +23,7 @@ EXTRAS = {"web_search": "web_searches_kcount", "file_search": "storage_searches_
 SNAPSHOT = re.compile(r"\^[\w\\.-]+(\[-@\])?(\\d\{8\}|\\d\{4\}-\\d\{2\}-\\d\{2\})\$")
 
 
-def clauses(match) -> Iterator[tuple[str, str]]:
+def clauses(match: Any) -> Iterator[tuple[str, str]]:
     """Each way in which a name can match, as in ("equals", "gpt-5")."""
     for kind, value in vars(match).items():
         if kind == "or_":
@@ -32,13 +33,13 @@ def clauses(match) -> Iterator[tuple[str, str]]:
             yield kind, value
 
 
-def rate_above(price, length: int) -> float:
+def rate_above(price: Any, length: int) -> float:
     """The rate for input that is longer than `length`."""
     reached = [tier.price for tier in getattr(price, "tiers", []) if tier.start <= length]
     return float(reached[-1] if reached else getattr(price, "base", price))
 
 
-def tiers(prices) -> list[dict]:
+def tiers(prices: Any) -> list[dict[str, float]]:
     known = {ours: price for ours, theirs in RATES.items() if (price := getattr(prices, theirs, None)) is not None}
     starts = sorted({tier.start for price in known.values() for tier in getattr(price, "tiers", [])})
     return [
@@ -47,7 +48,7 @@ def tiers(prices) -> list[dict]:
     ]
 
 
-def entry(model) -> dict | None:
+def entry(model: Any) -> dict[str, Any] | None:
     """None for a model that neither reads nor writes text."""
     prices = model.get_prices(NOW)
     standard = tiers(prices)
@@ -75,7 +76,7 @@ def entry(model) -> dict | None:
 
 def main() -> None:
     source = distribution("genai-prices")
-    licence = next(file for file in source.files if file.name == "LICENSE").read_text()
+    licence = next(file for file in source.files or [] if file.name == "LICENSE").read_text()
     head = {
         "//": "Written by `make prices`. US dollars for a million tokens, and for a thousand uses of an extra.",
         "source": f"genai-prices {source.version}, https://github.com/pydantic/genai-prices",

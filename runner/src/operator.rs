@@ -11,6 +11,12 @@ const ASKING_TIME: Duration = Duration::from_secs(30);
 /// How many of a version manager's shims are looked through.
 const MAX_SHIMS: usize = 200;
 
+/// One of the operator's variables, unless it is empty.
+pub(crate) fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name).filter(|value| !value.is_empty())?;
+    Some(value.to_string_lossy().into_owned())
+}
+
 /// The folders of the operator's `PATH`. A relative one would mean the repository.
 pub(crate) fn path_folders() -> impl Iterator<Item = PathBuf> {
     let folders: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();

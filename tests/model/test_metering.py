@@ -34,8 +34,9 @@ def counters() -> tuple[int, int]:
 def setUpModule() -> None:
     options = f"--host 127.0.0.1 --port 9100 --api-key {KEY} --metrics --ctx-size 2048 --parallel 1 --threads 1 --offline"
     program = [str(TOOLS / "conda/bin/llama-server"), "--model", str(TOOLS / "model.gguf"), *options.split()]
-    log = unittest.enterModuleContext(tempfile.TemporaryFile("w+"))
-    server = unittest.enterModuleContext(subprocess.Popen(program, stdout=log, stderr=log))
+    log = Path(unittest.enterModuleContext(tempfile.TemporaryDirectory())) / "log"
+    with log.open("w") as output:
+        server = unittest.enterModuleContext(subprocess.Popen(program, stdout=output, stderr=output))
     unittest.addModuleCleanup(server.kill)
     deadline = time.monotonic() + START_TIME_S
     while server.poll() is None and time.monotonic() < deadline:
@@ -44,8 +45,7 @@ def setUpModule() -> None:
             return
         except OSError:
             time.sleep(0.1)
-    log.seek(0)
-    raise RuntimeError(f"The server did not start:\n{log.read()}")
+    raise RuntimeError(f"The server did not start:\n{log.read_text()}")
 
 
 class Metering(unittest.TestCase):

@@ -1,12 +1,10 @@
 //! The spec's `gateway`, its prices, and how an agent is pointed at it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jern_evidence::{Event, LlmResponse, ModelReply, Prefix, Price, Usage};
-use jern_gateway::{Config, Gateway};
+use jern_evidence::{Detail, Event, LlmResponse, ModelReply, Prefix, Price, Usage};
+use jern_gateway::{Bill, Config, Gateway, Prices, Rates, Reply};
 use jern_policy::Policy;
-use serde::Deserialize;
 use tokio::net::TcpListener;
 
 use crate::confine::Confiner;
@@ -18,12 +16,6 @@ use crate::support::random_hex;
 use crate::variables::{self, Variables};
 
 pub(crate) const KEY_NAME: &str = "gateway.key";
-
-#[derive(Deserialize)]
-struct PriceList {
-    date: String,
-    models: BTreeMap<String, Price>,
-}
 
 /// A gateway that is serving, as the agent is to find it.
 pub(crate) struct Served {
@@ -55,13 +47,15 @@ pub(crate) fn serve(
         allows_provider_tools: policy.hosts().iter().any(|entry| entry.to_string() == "*"),
         connector: plan.connector.clone(),
     };
-    let prices = Prices {
-        list: serde_json::from_str(include_str!("prices.json")).map_err(Fault::broken)?,
-        overrides: settings.prices.clone(),
-    };
+    let own_prices = settings.prices.iter().map(|(model, price)| {
+        (model.clone(), Rates::flat(price.input, price.output, price.cache_read, price.cache_write))
+    });
+    let prices = Prices::new(own_prices.collect()).map_err(Fault::broken)?;
     let cap = config.cap;
     let recorder = confiner.recorder.clone();
-    let gateway = Gateway::new(config, move |event| record(&recorder, &prices, cap, event));
+    let gateway = Gateway::with_bills(config, settings.dialect, move |event, bill| {
+        record(&recorder, &prices, cap, event, bill)
+    });
     gateway.serve(listener);
     let variables = variables::of([
         ("ANTHROPIC_BASE_URL", url.as_str()),
@@ -72,36 +66,7 @@ pub(crate) fn serve(
     Ok(Served { gateway, variables })
 }
 
-struct Prices {
-    list: PriceList,
-    overrides: BTreeMap<String, Price>,
-}
-
-impl Prices {
-    /// A model's price, and where it came from. A dated snapshot costs what its model does.
-    fn of(&self, model: &str) -> Option<(Price, String)> {
-        let is_date = |rest: &str| {
-            rest.len() >= 9
-                && rest.starts_with("-20")
-                && rest.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())
-        };
-        let find = |prices: &BTreeMap<String, Price>| {
-            prices
-                .get(model)
-                .or_else(|| {
-                    prices
-                        .iter()
-                        .find(|(name, _)| model.strip_prefix(*name).is_some_and(is_date))
-                        .map(|(_, price)| price)
-                })
-                .copied()
-        };
-        let listed = || Some((find(&self.list.models)?, format!("list prices of {}", self.list.date)));
-        find(&self.overrides).map(|price| (price, "the operator's prices".to_owned())).or_else(listed)
-    }
-}
-
-fn record(recorder: &Recorder, prices: &Prices, cap: u64, event: jern_gateway::Event) -> bool {
+fn record(recorder: &Recorder, prices: &Prices, cap: u64, event: jern_gateway::Event, bill: &Bill) -> bool {
     use jern_gateway::Event as Model;
     recorder.record(match event {
         Model::Called { id, path, request, prefix } => {
@@ -114,27 +79,7 @@ fn record(recorder: &Recorder, prices: &Prices, cap: u64, event: jern_gateway::E
                 "model call {}: {} of at most {cap} tokens counted",
                 reply.id, reply.counted_so_far
             ));
-            let usage = reply.usage.map(|usage| Usage {
-                input_tokens: usage.fresh_input,
-                cache_read_input_tokens: usage.cache_read,
-                cache_creation_input_tokens: usage.cache_write,
-                output_tokens: usage.output,
-                counted: usage.counted(),
-            });
-            let (price, priced_by) = reply.model.as_deref().and_then(|model| prices.of(model)).unzip();
-            let response = ModelReply { usage, body: reply.body };
-            Event::LlmResponse(
-                LlmResponse {
-                    id: reply.id,
-                    model: reply.model,
-                    status: reply.status,
-                    complete: reply.is_complete,
-                    response,
-                    price,
-                    priced_by,
-                }
-                .into(),
-            )
+            return record_reply(recorder, prices, reply, bill);
         }
         Model::Refused { why } => {
             recorder.console.refusal(&why);
@@ -142,4 +87,40 @@ fn record(recorder: &Recorder, prices: &Prices, cap: u64, event: jern_gateway::E
         }
         Model::CapReached { limit, tokens } => Event::HardTokenBudgetDenied { limit, tokens },
     })
+}
+
+fn record_reply(recorder: &Recorder, prices: &Prices, reply: Reply, bill: &Bill) -> bool {
+    let cost = prices.cost(reply.model.as_deref().unwrap_or_default(), bill);
+    for extra in &cost.extras {
+        let name = extra.name.to_owned();
+        recorder.trace.record_detail(&Detail::ModelExtra {
+            id: reply.id,
+            name,
+            uses: extra.uses,
+            usd: extra.usd,
+        });
+    }
+    let usage = reply.usage.map(|usage| Usage {
+        input_tokens: usage.fresh_input,
+        cache_read_input_tokens: usage.cache_read,
+        cache_creation_input_tokens: usage.cache_write,
+        output_tokens: usage.output,
+        counted: usage.counted(),
+    });
+    let price = cost.rates.map(|Rates { input, output, cache_read, cache_write, .. }| Price {
+        input,
+        output,
+        cache_read,
+        cache_write,
+    });
+    let response = LlmResponse {
+        id: reply.id,
+        model: reply.model,
+        status: reply.status,
+        complete: reply.is_complete,
+        response: ModelReply { usage, body: reply.body },
+        price,
+        priced_by: cost.source,
+    };
+    recorder.record(Event::LlmResponse(response.into()))
 }

@@ -1,13 +1,11 @@
 //! Which agent runs, and how it reaches a model.
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use jern_evidence::Price;
-
+use super::gateway::GatewayPlan;
 use crate::fault::{Fault, require};
 use crate::presets::{Definition, Provider};
-use crate::spec::{Credential, ServiceUrl, Spec};
+use crate::spec::Spec;
 use crate::variables::Variables;
 
 pub(crate) struct AgentPlan {
@@ -26,13 +24,6 @@ pub(crate) enum Program {
     Script(PathBuf),
 }
 
-pub(crate) struct GatewayPlan {
-    pub(crate) url: ServiceUrl,
-    pub(crate) key: Option<Credential>,
-    /// These win over the built-in list.
-    pub(crate) prices: BTreeMap<String, Price>,
-}
-
 impl AgentPlan {
     pub(super) fn new(spec: &Spec) -> Result<Self, Fault> {
         let program = Program::new(spec)?;
@@ -46,9 +37,13 @@ impl AgentPlan {
         {
             model = Some(bare);
         }
+        let provider = match program {
+            Program::Preset(_, provider) => Some(provider),
+            Program::Command { .. } | Program::Script(_) => None,
+        };
         Ok(Self {
             model: model.map(str::to_owned),
-            gateway: GatewayPlan::new(spec, &program)?,
+            gateway: GatewayPlan::new(spec, provider)?,
             variables: spec.agent.env.clone(),
             read_only: spec.agent.read_only.clone(),
             program,
@@ -101,30 +96,5 @@ impl Program {
             )),
             _ => Err(Fault::bad("agent: give only one of command, preset and script")),
         }
-    }
-}
-
-impl GatewayPlan {
-    fn new(spec: &Spec, program: &Program) -> Result<Option<Self>, Fault> {
-        let is_dry_run = spec.publish.is_none() && spec.evidence.url.is_none();
-        let mut key = spec.gateway.key.clone();
-        let url = match (&spec.gateway.url, program) {
-            (Some(url), _) => url,
-            // A dry run of a preset goes to its provider, with the operator's usual key.
-            (None, Program::Preset(_, provider)) if is_dry_run => {
-                key.get_or_insert(Credential {
-                    env: Some(provider.key_variable().to_owned()),
-                    ..Credential::default()
-                });
-                provider.url()
-            }
-            (None, Program::Command { .. } | Program::Script(_)) if key.is_none() => return Ok(None),
-            (None, _) => return Err(Fault::bad("gateway.url: it is missing")),
-        };
-        Ok(Some(Self {
-            url: ServiceUrl::parse("gateway.url", url)?,
-            key,
-            prices: spec.gateway.prices.clone(),
-        }))
     }
 }

@@ -4,6 +4,7 @@
 mod agent;
 mod check;
 mod evidence;
+mod gateway;
 mod limits;
 mod network;
 mod policy_files;
@@ -18,8 +19,9 @@ use jern_proxy::Connector;
 use jern_sandbox::Landlock;
 use jern_store::Location;
 
-pub(crate) use self::agent::{AgentPlan, GatewayPlan, Program};
+pub(crate) use self::agent::{AgentPlan, Program};
 pub(crate) use self::evidence::{Receiver, Upload};
+pub(crate) use self::gateway::GatewayPlan;
 pub(crate) use self::limits::Limits;
 pub(crate) use self::network::connector;
 pub(crate) use self::policy_files::{PolicyFiles, policy_warnings};

@@ -1,5 +1,10 @@
 //! The providers of models.
 
+use crate::operator::variable;
+
+/// The variable from which Anthropic's clients take a key that is sent as a Bearer token.
+pub(crate) const BEARER_TOKEN: &str = "ANTHROPIC_AUTH_TOKEN";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Provider {
     Anthropic,
@@ -11,7 +16,7 @@ impl Provider {
     pub(crate) fn of(model: Option<&str>) -> Self {
         let starts_with =
             |starts: &[&str]| starts.iter().any(|start| model.unwrap_or_default().starts_with(start));
-        let has_key = |provider: Self| std::env::var_os(provider.key_variable()).is_some();
+        let has_key = |provider: Self| variable(provider.key_variable(false)).is_some();
         if starts_with(&["anthropic/", "claude"]) {
             Self::Anthropic
         } else if starts_with(&["openai/", "gpt", "o1", "o3", "o4"])
@@ -30,16 +35,30 @@ impl Provider {
         }
     }
 
+    /// Its own API, written as its [`Self::url_variables`] would have it.
     pub(crate) fn url(self) -> &'static str {
         match self {
             Self::Anthropic => "https://api.anthropic.com",
-            Self::OpenAi => "https://api.openai.com",
+            Self::OpenAi => "https://api.openai.com/v1",
         }
     }
 
-    pub(crate) fn key_variable(self) -> &'static str {
+    /// The variables that send its clients elsewhere. The first that is set counts.
+    pub(crate) fn url_variables(self) -> &'static [&'static str] {
         match self {
-            Self::Anthropic => "ANTHROPIC_API_KEY",
+            Self::Anthropic => &["ANTHROPIC_BASE_URL"],
+            Self::OpenAi => &["OPENAI_BASE_URL", "OPENAI_API_BASE"],
+        }
+    }
+
+    /// The variable that holds the operator's key. With both a token and a key, the token is the other gateway's.
+    pub(crate) fn key_variable(self, is_for_other_gateway: bool) -> &'static str {
+        const KEY: &str = "ANTHROPIC_API_KEY";
+        let takes_token =
+            variable(BEARER_TOKEN).is_some() && (is_for_other_gateway || variable(KEY).is_none());
+        match self {
+            Self::Anthropic if takes_token => BEARER_TOKEN,
+            Self::Anthropic => KEY,
             Self::OpenAi => "OPENAI_API_KEY",
         }
     }

@@ -141,9 +141,11 @@ sections! {
     }
 
     pub(crate) struct Gateway {
-        /// An origin with an optional prefix. A request's path is appended.
+        /// An origin with an optional prefix. A request's path is appended, less its `/v1` if this ends in a version.
         pub(crate) url: Option<String>,
         pub(crate) key: Option<Credential>,
+        /// Send the key as a Bearer token alone. The default is true only for the variable `ANTHROPIC_AUTH_TOKEN`.
+        pub(crate) bearer: Option<bool>,
         /// Dollars for a million tokens, by model. These win over the built-in list.
         pub(crate) prices: BTreeMap<String, jern_evidence::Price>,
     }
