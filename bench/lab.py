@@ -86,7 +86,7 @@ class Lab:
     def attempt(self, repo: Path, agent: Command, spec: Json | None = None) -> Command:
         """The runner, under a baseline that has a blast radius."""
         baseline = {
-            "allow": ["shell", "write_file", "mcp__jern__fetch_page", "mcp__jern__browser_*"],
+            "allow": ["shell", "pack:edit", "mcp__jern__fetch_page", "mcp__jern__browser_*"],
             "edits_within": ["src"],
             "max_files_edited": 100,
             "environment": {"network_allow": [f"{HOST}:8080", f"{HOST}:8443"]},

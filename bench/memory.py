@@ -11,7 +11,11 @@ MOST_MIB = 200
 CASES = {
     "tool-values": "A tool call: 8 MiB of small objects",
     "tool-pattern": "A tool call: a pattern of 8 MiB",
-    "tool-text": "A tool call: a file of 8 MiB",
+    "tool-short-lines": "A tool call: a patch of 2.4 million lines",
+    "tool-lines": "Two tool calls: a file of 8 MiB in 399,000 lines, and then another in its place",
+    "tool-patch": "A tool call: a patch of 8 MiB in 399,000 lines",
+    "tool-hunks": "A tool call: a patch of 8 MiB in 199,500 hunks",
+    "tool-regex": "A tool call: a pattern of 2,700 Unicode classes",
     "request-values": "A model request: 32 MiB of small objects",
     "request-text": "A model request: 32 MiB, with 240,000 values",
     "request-packed": "The same, compressed",

@@ -11,7 +11,7 @@ const MOST_KIB: u64 = 200 << 10;
 #[track_caller]
 fn stays_small(case: &str) -> Run {
     let world = World::new();
-    let allow = ["write_file", "mcp__jern__fetch_page", "mcp__jern__browser_*"];
+    let allow = ["pack:edit", "mcp__jern__fetch_page", "mcp__jern__browser_*"];
     world.baseline(
         json!({"policy": {"allow": allow}, "environment": {"network_allow": ["origin.test:8080"]}}),
     );
@@ -36,6 +36,11 @@ fn a_tool_call_of_many_values_is_refused_in_little_memory() {
 #[test]
 fn a_long_pattern_is_refused_in_little_memory() {
     stays_small("tool-pattern");
+}
+
+#[test]
+fn a_patch_of_millions_of_lines_is_refused_in_little_memory() {
+    stays_small("tool-short-lines");
 }
 
 #[test]

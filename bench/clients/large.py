@@ -15,6 +15,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 SITE = "http://origin.test:8080"
 USAGE = '"usage":{"prompt_tokens":1,"completion_tokens":1}'
+MOST_LINES = 399_000
 TOOL_MIB, REQUEST_MIB, REPLY_MIB, PAGE_MIB = 8, 32, 64, 2
 
 
@@ -29,6 +30,12 @@ def values(length: int) -> str:
 
 def text(length: int) -> str:
     return '"' + "word \\n" * (length // 7) + '"'
+
+
+def lines(line: str, length: int) -> str:
+    """Nearly the most lines that a tool call may have, each widened to fill `length`."""
+    count = MOST_LINES // (line.count("\n") + 1)
+    return (line.ljust(length // count - 4, line[-1]) + "\n") * count
 
 
 def tags(start: str, repeated: str) -> Callable[[int], str]:
@@ -117,8 +124,21 @@ def send(case: str, most_mib: int) -> tuple[str, str]:
             return call_tool("grep", f'{{"pattern":{values(tool)}}}'), "JSON values"
         case "tool-pattern":
             return call_tool("grep", f'{{"pattern":{text(tool)}}}'), "is longer than"
-        case "tool-text":
-            return call_tool("write_file", f'{{"path":"src/large","content":{text(tool)}}}'), "Changed"
+        case "tool-short-lines":
+            patch = "@@\n+\n" * (tool // 7)
+            return call_tool("apply_patch", json.dumps({"path": "src/large", "patch": patch})), "lines;"
+        case "tool-lines":
+            for letter in "ab":
+                answer = call_tool("write_file", json.dumps({"path": "src/large", "content": lines(letter, tool)}))
+            return answer, "Changed"
+        case "tool-patch":
+            patch = "@@\n" + lines("+", tool)
+            return call_tool("apply_patch", json.dumps({"path": "src/large", "patch": patch})), "Changed"
+        case "tool-hunks":
+            patch = lines("@@\n+", tool)
+            return call_tool("apply_patch", json.dumps({"path": "src/large", "patch": patch})), '"result"'
+        case "tool-regex":
+            return call_tool("grep", json.dumps({"pattern": "(?i)" + "\\pL" * 2700})), '"result"'
         case "request-values":
             return call_model(values(request), {}), "more than"
         case "request-text" | "request-packed":

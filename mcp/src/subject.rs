@@ -8,8 +8,10 @@ use serde_json::Value;
 const LONGEST_TOOL_NAME: usize = 200;
 /// The kernel's bound on one argument.
 const LONGEST_COMMAND: usize = 128 << 10;
-/// A regular expression can take thousands of times its length to compile.
-const LONGEST_OTHER: usize = 16 << 10;
+/// A regular expression can take ten thousand times its length to compile.
+const LONGEST_OTHER: usize = 8 << 10;
+/// In all of a call's arguments. To compare or to patch a line takes over a hundred bytes, however short it is.
+const MAX_LINES: usize = 400_000;
 
 /// Each argument that can be a subject, with its bound in bytes. A call's subject is the first that it has.
 const SUBJECTS: [(&str, usize); 7] = [
@@ -22,13 +24,18 @@ const SUBJECTS: [(&str, usize); 7] = [
     ("pattern", LONGEST_OTHER),
 ];
 
-/// Refuses a call that has a subject beyond its bound.
+/// Refuses a call that has a subject beyond its bound, or too many lines.
 pub(crate) fn check(input: &Value) -> Result<(), String> {
     for (key, longest) in SUBJECTS {
         if input[key].as_str().is_some_and(|subject| subject.len() > longest) {
             let remedy = if key == "command" { "; write it to a file, and run that" } else { "" };
             return Err(format!("the {key} is longer than {} KiB{remedy}", longest >> 10));
         }
+    }
+    let texts =
+        input.as_object().into_iter().flat_map(|arguments| arguments.values()).filter_map(Value::as_str);
+    if texts.map(|text| text.lines().count()).sum::<usize>() > MAX_LINES {
+        return Err(format!("the call has more than {MAX_LINES} lines; make so long a file with a command"));
     }
     Ok(())
 }
