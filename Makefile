@@ -4,7 +4,7 @@ export JERN_TEST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/jern-runner-too
 # Each test makes a network namespace, which an ordinary user may do only within a user namespace.
 AS_OWNER := $(if $(filter 0,$(shell id -u)),,unshare --user --map-root-user)
 
-.PHONY: demo test test-managers lint semver schemas prices dist bench test-dist test-container test-fleet test-model
+.PHONY: demo test test-managers test-delivery lint semver schemas prices dist bench test-dist test-container test-fleet test-model
 
 demo:
 	@scripts/install-packages demo
@@ -14,7 +14,7 @@ test:
 	@scripts/install-packages test
 	@scripts/install-test-tools
 	cargo test --locked --workspace --no-run
-	$(AS_OWNER) cargo test --locked --workspace --no-fail-fast -- --test-threads 3 --skip projects::slow
+	$(AS_OWNER) cargo test --locked --workspace --no-fail-fast -- --test-threads 3 --skip ::slow::
 
 test-managers:
 	@scripts/install-packages test
@@ -22,6 +22,12 @@ test-managers:
 	@scripts/install-test-tools slow
 	cargo test --locked --workspace --no-run
 	$(AS_OWNER) cargo test --locked --workspace --test integration -- --test-threads 2 projects::slow
+
+test-delivery:
+	@scripts/install-packages test
+	@scripts/install-test-tools
+	cargo test --locked --workspace --no-run
+	$(AS_OWNER) cargo test --locked --workspace --test integration -- --test-threads 4 ::slow:: --skip projects::
 
 lint:
 	@scripts/install-packages test

@@ -15,6 +15,7 @@ mod describe;
 mod evidence;
 mod gateway;
 mod github;
+mod github_as_it_is;
 mod harness;
 mod input;
 mod lfs;

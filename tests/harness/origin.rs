@@ -105,6 +105,7 @@ impl World {
         self.commit()
             .write("token", "push-canary-1")
             .write("faults.json", "{}")
+            .write("answers.json", "{}")
             .write("github.jsonl", "")
             .outside("git clone -q --bare repo remote.git");
         let description = super::installed("node_modules/@octokit/openapi/generated/api.github.com.json");

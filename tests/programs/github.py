@@ -1,7 +1,8 @@
 """A stand-in for GitHub on port 9200: real `git http-backend` behind a token, and the API for o/r.
 
 Every API request is checked against GitHub's OpenAPI description, whose path is the argument, and logged
-to ./github.jsonl. ./faults.json lists, for a method and a path, what the next such requests meet.
+to ./github.jsonl. ./faults.json lists, for a method and a path, what the next such requests meet: the name
+of a fault, or a status and a body. ./answers.json replaces what a method and a path are answered with.
 """
 
 import base64
@@ -32,7 +33,9 @@ def fault_in(method, path, query, body):
             content = operations[method].get("requestBody", {}).get("content")
             schema = content["application/json"]["schema"] if content else {"type": "null"}
             faults = [error.message for error in Draft4Validator(DESCRIPTION | schema).iter_errors(body)]
-            faults += set(query) - names | set(body or {}) - set(schema.get("properties", {}))
+            known = {key for form in schema.get("oneOf", [schema]) for key in form.get("properties", {})}
+            faults += set(query) - names | set(body or {}) - known
+            faults += ["the description is too long"] * (len((body or {}).get("description", "")) > 140)
             return faults + [text[:9] for text in strings(body) if len(text.encode()) > 65535] or None
     return "no such route"
 
@@ -97,6 +100,11 @@ class GitHub(BaseHTTPRequestHandler):
         if act == "limit":
             GitHub.not_before = time.time() + 1
             self.answer(403, {"message": "rate limit"}, [("Retry-After", 1)])
+        elif act == "secondary":
+            GitHub.not_before = time.time() + 60
+            self.answer(403, {"message": "You have exceeded a secondary rate limit."})
+        elif isinstance(act, list):
+            self.answer(*act)
         elif act == "forbid":
             self.answer(403, {"message": "not for you"})
         else:
@@ -105,7 +113,14 @@ class GitHub(BaseHTTPRequestHandler):
 
     def reply(self, route, query, body):
         if route == "POST pulls":
-            PULLS.append(ISSUE | {"number": 1, "head": {"ref": body["head"], "sha": "abc"}})
+            repository = {"full_name": body.get("head_repo", "o/r")}
+            head = {"ref": body["head"].split(":")[-1], "sha": "abc", "repo": repository}
+            made = {"number": 1, "head": head, "draft": body.get("draft", False), "html_url": "https://docs.test/pull/1"}
+            PULLS.append(ISSUE | made)
+        if route in (given := json.loads(Path("answers.json").read_text())):
+            return 200, given[route]
+        if route.startswith("POST statuses/"):
+            return 201, body | {"id": 9}
         if route == "GET issues" and "page" not in query:
             link = '<http://127.0.0.1:9200/api/v3/repos/o/r/issues?page=2>; rel="next"'
             return 200, [ISSUE | {"number": 1, "title": "A pull", "pull_request": {}}], [("Link", link)]

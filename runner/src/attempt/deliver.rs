@@ -111,6 +111,9 @@ fn report(console: &Console, what: &str, result: Result<Value, Fault>) -> Value 
     match result {
         Ok(made) => {
             console.step(&format!("made {what} {}", made["url"].as_str().unwrap_or_default()));
+            for note in made["notes"].as_array().into_iter().flatten().filter_map(Value::as_str) {
+                console.warn(note);
+            }
             made
         }
         Err(why) => {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::fault::Fault;
 
-/// The service that hosts a repository.
+/// The service that hosts a repository. What it makes may come with `notes`, on how that differs from what was asked.
 #[async_trait::async_trait]
 pub(crate) trait Forge: Send + Sync {
     /// Opens the pull request, or updates the branch's open one. Returns its `number` and `url`.
@@ -28,6 +28,13 @@ pub(crate) struct Proposal<'a> {
     pub(crate) questions: Vec<String>,
     pub(crate) pictures: Option<Pictures>,
     pub(crate) receipt: &'a Receipt,
+}
+
+impl Proposal<'_> {
+    /// Whether the receipt's verdict is `proven`.
+    pub(crate) fn is_proven(&self) -> bool {
+        serde_json::json!(self.receipt)["proof"]["verdict"] == "proven"
+    }
 }
 
 /// Screenshots that the remote has.

@@ -22,7 +22,7 @@ macro_rules! forges {
             connector: &Arc<Connector>,
         ) -> Result<Option<Arc<dyn Forge>>, Fault> {
             $(if let Some(settings) = &publish.$name {
-                return Ok(Some(Arc::new($name::connect(settings, token, connector)?)));
+                return Ok(Some(Arc::new($name::connect(publish, settings, token, connector)?)));
             })*
             Ok(None)
         }

@@ -8,7 +8,7 @@ use jern_worktree::Remote;
 use super::source::Address;
 use crate::fault::{Fault, require};
 use crate::forge::{self, Forge};
-use crate::spec::{Spec, local_folder};
+use crate::spec::{GitHub, Spec, local_folder};
 
 #[derive(Clone)]
 pub(crate) struct Target {
@@ -25,7 +25,8 @@ impl Target {
     pub(super) fn new(spec: &Spec, run_id: &str, connector: &Arc<Connector>) -> Result<Option<Self>, Fault> {
         let Some(publish) = &spec.publish else { return Ok(None) };
         let source_url = spec.repo.source.as_ref().filter(|source| local_folder(source).is_none());
-        let Some(remote) = publish.remote.as_ref().or(source_url) else {
+        let fork_url = source_url.zip(publish.github.as_ref()).and_then(|(url, github)| fork_of(url, github));
+        let Some(remote) = publish.remote.as_ref().or(fork_url.as_ref()).or(source_url) else {
             return Err(Fault::bad("publish.remote: it is missing, and the source is no URL"));
         };
         for (key, name) in [("branch", &publish.branch), ("base", &publish.base)] {
@@ -33,7 +34,7 @@ impl Target {
             require(is_valid, format!("publish.{key}: it is not a branch's name"))?;
         }
         let mut token = publish.token.clone();
-        if token.is_none() && Some(remote) == spec.repo.source.as_ref() {
+        if token.is_none() && [spec.repo.source.as_ref(), fork_url.as_ref()].contains(&Some(remote)) {
             token.clone_from(&spec.repo.token);
         }
         let forge = forge::connect(publish, token.as_ref(), connector)?;
@@ -51,5 +52,35 @@ impl Target {
     /// With the token as it is now.
     pub(crate) async fn remote(&self) -> Result<Remote, Fault> {
         self.remote.remote("publish.token").await
+    }
+}
+
+/// The URL of `head_repository` on the same host, if `source` is the URL of `repository`.
+fn fork_of(source: &str, github: &GitHub) -> Option<String> {
+    let fork = github.head_repository.as_ref()?;
+    let path = source.trim_end_matches('/');
+    let (path, suffix) = path.strip_suffix(".git").map_or((path, ""), |path| (path, ".git"));
+    let (host, name) = path.split_at_checked(path.len().checked_sub(github.repository.len())?)?;
+    let is_repository = host.ends_with(['/', ':']) && name.eq_ignore_ascii_case(&github.repository);
+    is_repository.then(|| format!("{host}{fork}{suffix}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_forks_url_is_made_only_from_the_repositorys() {
+        let github =
+            GitHub { repository: "o/r".into(), head_repository: Some("me/f".into()), ..GitHub::default() };
+        for (source, fork) in [
+            ("https://git.test/o/r.git", Some("https://git.test/me/f.git")),
+            ("https://git.test/O/R/", Some("https://git.test/me/f")),
+            ("git@git.test:o/r.git", Some("git@git.test:me/f.git")),
+            ("https://git.test/too/r.git", None),
+            ("https://git.test/me/f.git", None),
+        ] {
+            assert_eq!(fork_of(source, &github).as_deref(), fork);
+        }
     }
 }

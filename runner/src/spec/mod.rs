@@ -1,6 +1,7 @@
 //! The spec: all that an operator says about one attempt, as it was written. `Plan` checks it, and fills in defaults.
 
 mod credential;
+mod github;
 mod load;
 mod step;
 mod text;
@@ -14,6 +15,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::credential::{Credential, read_optional};
+pub(crate) use self::github::{Association, Draft};
 pub(crate) use self::step::Step;
 pub(crate) use self::text::{ServiceUrl, is_run_id, local_folder};
 use crate::presets::Preset;
@@ -195,6 +197,13 @@ sections! {
         /// A token that can write checks and nothing else. The default is `publish.token`.
         pub(crate) checks_token: Option<Credential>,
         pub(crate) details_url: Option<String>,
+        pub(crate) draft: Draft,
+        /// They are added to the pull request.
+        pub(crate) labels: Vec<String>,
+        /// `owner/name` of the fork that the branch is pushed to.
+        pub(crate) head_repository: Option<String>,
+        /// The reading tools withhold the text of anybody else. The default is to withhold nothing.
+        pub(crate) trusted_authors: Option<Vec<Association>>,
     }
 
     /// The spec's `evidence`.

@@ -6,11 +6,12 @@ use std::time::Duration;
 use backon::{ExponentialBuilder, Retryable};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LINK, RETRY_AFTER, USER_AGENT};
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LINK, USER_AGENT};
+use hyper::{Method, Request, Response};
 use jern_proxy::{Connector, full};
 use serde_json::Value;
 
+use super::error::Error;
 use crate::record::redactor;
 use crate::spec::{self, Credential, ServiceUrl};
 
@@ -26,39 +27,28 @@ const MAX_PAGES: usize = 10;
 pub(super) struct GitHub {
     pub(super) api: ServiceUrl,
     pub(super) settings: spec::GitHub,
+    /// Whether the spec has `publish.base`.
+    pub(super) is_base_named: bool,
     pub(super) token: Credential,
     pub(super) connector: Arc<Connector>,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub(super) struct Error {
-    pub(super) message: String,
-    /// Present if another try might work: how long GitHub asked us to wait, or zero.
-    retry_after: Option<Duration>,
-}
-
-impl Error {
-    pub(super) fn lasting(message: impl ToString) -> Self {
-        Self { message: message.to_string(), retry_after: None }
-    }
-
-    pub(super) fn passing(message: impl ToString) -> Self {
-        Self {
-            message: format!("GitHub did not answer: {}", message.to_string()),
-            retry_after: Some(Duration::ZERO),
-        }
-    }
-}
-
 impl GitHub {
     pub(super) fn url(&self, path: &str) -> String {
-        format!("{}/repos/{}/{path}", self.api.as_str(), self.settings.repository)
+        let separator = if path.is_empty() { "" } else { "/" };
+        format!("{}/repos/{}{separator}{path}", self.api.as_str(), self.settings.repository)
     }
 
     pub(super) async fn get(&self, path: &str) -> Result<Value, Error> {
         retry(|| async {
             json(self.send(Method::GET, &self.url(path), Some(&self.token), None).await?).await
+        })
+        .await
+    }
+
+    pub(super) async fn post(&self, path: &str, token: &Credential, body: &Value) -> Result<Value, Error> {
+        retry(|| async {
+            json(self.send(Method::POST, &self.url(path), Some(token), Some(body)).await?).await
         })
         .await
     }
@@ -123,27 +113,18 @@ impl GitHub {
         if status.as_u16() < 400 {
             return Ok(response);
         }
-        let number = |name: &str| response.headers().get(name)?.to_str().ok()?.parse::<u64>().ok();
-        let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
-        let until_reset =
-            reset.map(|at| at.saturating_sub(jiff::Timestamp::now().as_second().unsigned_abs()) + 1);
-        let asked = number(RETRY_AFTER.as_str()).or(until_reset).map(Duration::from_secs);
-        let retry_after = asked
-            .or((status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS)
-                .then_some(Duration::ZERO));
-        let said = json(response).await.unwrap_or_default();
-        let said = [&said["message"], &said["errors"][0]["message"]]
-            .map(|text| text.as_str().unwrap_or_default())
-            .join(" ");
-        Err(Error { message: format!("GitHub answered {status}: {:.300}", said.trim()), retry_after })
+        let headers = response.headers().clone();
+        Err(Error::answered(status, &headers, &json(response).await.unwrap_or_default()))
     }
 }
 
 pub(super) async fn retry<T, F: Future<Output = Result<T, Error>>>(
     attempt: impl Fn() -> F,
 ) -> Result<T, Error> {
+    let mut limits = 0;
     let as_asked = |error: &Error, pause: Option<Duration>| {
-        let asked = error.retry_after.filter(|asked| *asked <= LONGEST_WAIT)?;
+        let asked = error.wait(limits).filter(|asked| *asked <= LONGEST_WAIT)?;
+        limits += u32::from(error.is_unnamed_limit());
         Some(asked.max(pause?))
     };
     attempt.retry(PAUSES).adjust(as_asked).await

@@ -6,24 +6,29 @@ use hyper::header::LOCATION;
 use jern_mcp::GitHubRead;
 use serde_json::Value;
 
-use super::api::{Error, GitHub, REQUEST_TIME};
+use super::api::{GitHub, REQUEST_TIME};
+use super::error::Error;
 
 const LONGEST_POST: usize = 12_000;
 const LOG_TAIL_BYTES: usize = 24_000;
+const WITHHELD: &str = "(withheld: its author is not among trusted_authors)";
 
 impl GitHub {
     pub(super) async fn read_as_text(&self, what: GitHubRead) -> Result<String, Error> {
         let lines = match what {
             GitHubRead::Issues => {
                 let issues = self.list("issues?state=open").await?;
-                let issues: Vec<_> =
-                    issues.iter().filter(|issue| issue["pull_request"].is_null()).map(headline).collect();
+                let issues: Vec<_> = issues
+                    .iter()
+                    .filter(|issue| issue["pull_request"].is_null())
+                    .map(|issue| self.headline(issue))
+                    .collect();
                 if issues.is_empty() { vec!["There is no open issue.".to_owned()] } else { issues }
             }
             GitHubRead::Issue(number) => {
                 let issue = self.get(&format!("issues/{number}")).await?;
                 [
-                    vec![headline(&issue), post(&issue)],
+                    vec![self.headline(&issue), self.post_text(&issue)],
                     self.posts(&format!("issues/{number}/comments")).await?,
                 ]
                 .concat()
@@ -31,11 +36,15 @@ impl GitHub {
             GitHubRead::PullRequest(number) => self.read_pull_request(number).await?,
             GitHubRead::CheckLog(id) => {
                 let check = self.get(&format!("check-runs/{id}")).await?;
+                if !self.trusts_check(&check).await? {
+                    let why = "Its output and log are withheld: it ran on a commit that is not known to be from trusted_authors.";
+                    return Ok(format!("{}\n{why}", check_line(&check, false)));
+                }
                 let output =
                     ["title", "summary", "text"].map(|key| format!("{:.4000}", text(&check["output"][key])));
                 // Only a job of GitHub Actions has a log beside its output.
                 let log = self.read_log(id).await.unwrap_or_else(|why| format!("(no log: {why})"));
-                [check_line(&check)]
+                [check_line(&check, true)]
                     .into_iter()
                     .chain(output)
                     .chain([log])
@@ -48,16 +57,23 @@ impl GitHub {
 
     async fn read_pull_request(&self, number: u64) -> Result<Vec<String>, Error> {
         let pull = self.get(&format!("pulls/{number}")).await?;
-        let mut lines = vec![
-            headline(&pull),
-            format!("From {} into {}", text(&pull["head"]["ref"]), text(&pull["base"]["ref"])),
-        ];
+        // A stranger also chooses the name of their branch.
+        let is_trusted = self.trusts_code(&pull);
+        let branch = if is_trusted { text(&pull["head"]["ref"]) } else { WITHHELD };
+        let mut lines =
+            vec![self.headline(&pull), format!("From {branch} into {}", text(&pull["base"]["ref"]))];
         let commit: String = text(&pull["head"]["sha"]).chars().filter(char::is_ascii_alphanumeric).collect();
         match self.get(&format!("commits/{commit}/check-runs?per_page=100")).await {
-            Ok(checks) => lines.extend(checks["check_runs"].as_array().into_iter().flatten().map(check_line)),
+            Ok(checks) => lines.extend(
+                checks["check_runs"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .map(|check| check_line(check, is_trusted)),
+            ),
             Err(why) => lines.push(format!("(its checks cannot be read: {why})")),
         }
-        lines.push(post(&pull));
+        lines.push(self.post_text(&pull));
         for path in [
             format!("issues/{number}/comments"),
             format!("pulls/{number}/reviews"),
@@ -71,7 +87,24 @@ impl GitHub {
     }
 
     async fn posts(&self, path: &str) -> Result<Vec<String>, Error> {
-        Ok(self.list(path).await?.iter().map(post).collect())
+        Ok(self.list(path).await?.iter().map(|post| self.post_text(post)).collect())
+    }
+
+    fn headline(&self, issue: &Value) -> String {
+        let labels = issue["labels"].as_array().into_iter().flatten();
+        let labels: String = labels.map(|label| format!(" [{}]", text(&label["name"]))).collect();
+        let title = if self.trusts_author(issue) { text(&issue["title"]) } else { WITHHELD };
+        format!("#{} {title} ({}){labels}", issue["number"], text(&issue["state"]))
+    }
+
+    /// A stranger's login, and the path that they comment on, are their text too.
+    fn post_text(&self, post: &Value) -> String {
+        if !self.trusts_author(post) {
+            return format!("\nSomebody wrote:\n{WITHHELD}");
+        }
+        let place =
+            post["path"].as_str().map(|path| format!(", on {path}:{}", post["line"])).unwrap_or_default();
+        format!("\n{} wrote{place}:\n{:.LONGEST_POST$}", text(&post["user"]["login"]), text(&post["body"]))
     }
 
     async fn read_log(&self, id: u64) -> Result<String, Error> {
@@ -96,25 +129,10 @@ impl GitHub {
     }
 }
 
-fn headline(issue: &Value) -> String {
-    let labels: String = issue["labels"]
-        .as_array()
-        .into_iter()
-        .flatten()
-        .map(|label| format!(" [{}]", text(&label["name"])))
-        .collect();
-    format!("#{} {} ({}){labels}", issue["number"], text(&issue["title"]), text(&issue["state"]))
-}
-
-fn post(post: &Value) -> String {
-    let place = post["path"].as_str().map(|path| format!(", on {path}:{}", post["line"])).unwrap_or_default();
-    format!("\n{} wrote{place}:\n{:.LONGEST_POST$}", text(&post["user"]["login"]), text(&post["body"]))
-}
-
-fn check_line(check: &Value) -> String {
+fn check_line(check: &Value, is_trusted: bool) -> String {
     format!(
         "Check {} (id {}): {}",
-        text(&check["name"]),
+        if is_trusted { text(&check["name"]) } else { WITHHELD },
         check["id"],
         check["conclusion"].as_str().unwrap_or(text(&check["status"]))
     )
