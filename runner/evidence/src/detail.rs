@@ -41,6 +41,30 @@ pub enum Detail {
         /// Dollars for all of them. Null if the price is unknown.
         usd: Option<f64>,
     },
+    /// What the attempt starts from.
+    StartingPoint {
+        /// The starting commit, if there is one.
+        commit: Option<String>,
+        /// Whether the starting tree has changes that this commit lacks.
+        dirty: bool,
+        /// The git tree that a commit of the starting point has.
+        tree: String,
+    },
+    /// The git tree that a commit of the published change on its starting point has.
+    PublishedTree {
+        /// Its hash.
+        tree: String,
+    },
+    /// What it takes, beside the policy, to run the checks again.
+    CheckSettings {
+        /// Parts of a spec. A reference picture is in base64.
+        settings: serde_json::Value,
+    },
+    /// Proof has ended.
+    Proof {
+        /// What it showed.
+        proof: Box<crate::Proof>,
+    },
     /// Something that a reader of the receipt has to know, and that no count can say.
     Note {
         /// The section that it belongs to.

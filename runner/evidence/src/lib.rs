@@ -19,6 +19,7 @@ mod detail;
 mod error;
 mod event;
 mod folder;
+mod later;
 mod line_writer;
 mod parcel;
 mod receipt;
@@ -41,6 +42,10 @@ pub use parcel::{Identities, Parcel, Recipients};
 pub use receipt::Receipt;
 pub use redact::{RedactedStream, Redactor};
 pub use render::{markdown_text, terminal_text};
+pub use sections::proof::{
+    CriterionPictures, CriterionProof, Proof, RunResult, TestList, TestsProof, Verdict,
+};
+pub use sections::repo::Repo;
 pub use signature::{PublicKey, SigningKey};
 pub use trace::{Line, Trace};
 pub use verify::Verified;

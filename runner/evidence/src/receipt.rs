@@ -54,6 +54,8 @@ pub struct Receipt {
     /// The machine, and how much of it was used.
     pub machine: MachineFacts,
     /// The checks that ran on the change.
+    #[serde(flatten, with = "crate::later")]
+    #[schemars(with = "crate::later::Keys")]
     pub verification: Verification,
     /// The last commit that was pushed.
     pub published: Option<Published>,

@@ -21,12 +21,17 @@ pub(crate) fn clauses(clauses: impl IntoIterator<Item = Option<String>>) -> Stri
 
 /// `None` for no items.
 pub(crate) fn listed(items: impl ExactSizeIterator<Item = String>) -> Option<String> {
-    let count = items.len();
+    let count = items.len() as u64;
+    listed_of(items, count)
+}
+
+/// The same, where `items` are the first of `count`.
+pub(crate) fn listed_of(items: impl Iterator<Item = String>, count: u64) -> Option<String> {
     let shown = items.take(MAX_LISTED).collect::<Vec<_>>().join(", ");
-    match count {
-        0 => None,
-        1..=MAX_LISTED => Some(shown),
-        _ => Some(format!("{shown} and {} more", grouped((count - MAX_LISTED) as u64))),
+    match count.saturating_sub(MAX_LISTED as u64) {
+        _ if count == 0 => None,
+        0 => Some(shown),
+        more => Some(format!("{shown} and {} more", grouped(more))),
     }
 }
 

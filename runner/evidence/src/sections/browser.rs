@@ -13,11 +13,17 @@ pub struct BrowserFacts {
 }
 
 #[derive(Default)]
-pub(super) struct BrowserSection;
+pub(super) struct BrowserSection {
+    /// What a browser opens after that is proof's, and may be of the starting tree. It counts for neither.
+    is_verified: bool,
+}
 
 impl Section for BrowserSection {
     fn add(&mut self, receipt: &mut Receipt, event: &Event) {
         match event {
+            Event::Verification { .. } => self.is_verified = true,
+            Event::Phase { name: Phase::Agent } => self.is_verified = false,
+            _ if self.is_verified => {}
             Event::BrowserPage { phase, host, .. } => add_once(&mut facts(receipt, phase).hosts, host),
             Event::BrowserScreenshot { phase, .. } => facts(receipt, phase).screenshots += 1,
             Event::BrowserCounts { phase, pages, console_errors, failed_requests } => {

@@ -23,7 +23,9 @@ macro_rules! sections {
 
 // In the order of their rows.
 sections! {
+    proof::ProofSection,
     outcome::OutcomeSection,
+    repo::RepoSection,
     policy::PolicySection,
     setup::SetupSection,
     model::ModelSection,

@@ -18,6 +18,9 @@ pub struct Verification {
     /// What the checks do not show.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
+    /// No part of this section: see `later.rs`.
+    #[serde(skip)]
+    pub(crate) later: crate::later::Later,
 }
 
 #[derive(Default)]
@@ -41,7 +44,7 @@ impl Section for VerificationSection {
     }
 
     fn rows(&self, receipt: &Receipt) -> Vec<Row> {
-        let Verification { status, checks, browser, traffic, inferred_command, notes } =
+        let Verification { status, checks, browser, traffic, inferred_command, notes, .. } =
             &receipt.verification;
         let (passed, failed): (Vec<_>, Vec<_>) = checks.iter().partition(|check| check.passed);
         let names = |label, checks: &[&Check]| labelled(label, checks.iter().map(|check| item(&check.name)));
