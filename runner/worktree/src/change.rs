@@ -118,6 +118,11 @@ impl FileChange {
         ]
     }
 
+    /// The entry that removes a renamed file from where it was.
+    pub(crate) fn removal_of_old_name(&self) -> Option<Listed> {
+        self.renamed_from.as_ref().map(|path| self.removal_of(path))
+    }
+
     fn removal_of(&self, path: &RepoPath) -> Listed {
         Listed { mode: "0".to_owned(), object: "0".repeat(self.object.len()), path: path.clone() }
     }

@@ -49,9 +49,7 @@ impl WorkTree {
             _ if pointers.is_empty() => return Ok(change.kept_tree.clone()),
             _ => &self.start.tree,
         };
-        let removed = change.files.iter().filter_map(|file| file.renamed_from.clone());
-        let removed =
-            removed.map(|path| Listed { mode: "0".to_owned(), object: "0".repeat(base.len()), path });
+        let removed = change.files.iter().filter_map(|file| file.removal_of_old_name());
         let changed = change.files.iter().map(|file| file.entry());
         let pointers = pointers.into_iter().map(|(entry, _)| entry);
         self.git.amend(base, &removed.chain(changed).chain(pointers).collect::<Vec<_>>())

@@ -20,6 +20,7 @@
 
 mod address;
 mod agents_git;
+mod blend;
 mod change;
 mod checkpoint;
 mod content;
@@ -37,6 +38,7 @@ mod ignore;
 mod ignored;
 mod layout;
 mod lfs;
+mod lineage;
 mod listing;
 mod newly_ignored;
 mod other_folder;
@@ -70,11 +72,13 @@ mod walk;
 mod watch;
 mod withhold;
 
+pub use blend::{ChangedPath, Version};
 pub use change::{Change, FileChange, LeftOut};
 pub use checkpoint::Checkpoint;
 pub use edit::Edit;
 pub use error::{Error, FileError};
 pub use ignored::IgnoredWrites;
+pub use lineage::{Lineage, StartingPoint};
 pub use other_folder::{read_plain_file, resolve_in, write_plain_file};
 pub use overview::list_files;
 pub use patches::{Patch, Redact};

@@ -30,7 +30,7 @@ const ATTRIBUTE: &str = "filter=lfs";
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct LfsLayout {
     /// Whether the starting tree's attributes name the filter.
-    is_used: bool,
+    pub(crate) is_used: bool,
     /// Whether `git apply` will see a pointer where it reads an LFS file, as it does wherever the filter is set up.
     patches_start_at_pointers: bool,
     /// The files that are only pointers in the starting tree, each with its blob.
