@@ -21,13 +21,13 @@ test-managers:
 	@scripts/install-packages managers
 	@scripts/install-test-tools slow
 	cargo test --locked --workspace --no-run
-	$(AS_OWNER) cargo test --locked --workspace --test integration -- --test-threads 2 projects::slow
+	$(AS_OWNER) cargo test --locked --workspace --test integration -- --test-threads 2 projects::slow proof::slow
 
 test-delivery:
 	@scripts/install-packages test
 	@scripts/install-test-tools
 	cargo test --locked --workspace --no-run
-	$(AS_OWNER) cargo test --locked --workspace --test integration -- --test-threads 4 ::slow:: --skip projects::
+	$(AS_OWNER) cargo test --locked --workspace --test integration -- --test-threads 4 ::slow:: --skip projects:: --skip proof::
 
 lint:
 	@scripts/install-packages test

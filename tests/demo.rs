@@ -12,6 +12,8 @@ fn the_demo_leaves_the_evidence_of_its_fix() {
             "web/convert.js +1 −1; 1 of at most 2 files, 2 of at most 20 lines changed, protected: web/serve.py",
             "2 pages on 127.0.0.1:8080; 2 screenshots kept as evidence; 0 console errors, 0 failed requests",
             "passed: water boils at 100 °C; 1 page, 1 screenshot",
+            "proven: the criterion “water boils at 100 °C” fails without the change, and passes with it",
+            "water boils at 100 °C: failed before, passed after, 0.",
             "no model: a script",
             &jern_evidence::sha256(run.file("receipt.json")),
         ];
@@ -48,7 +50,7 @@ fn the_demo_leaves_the_evidence_of_its_fix() {
         );
         assert_eq!(
             world.outside("head -qc 2 out/browser/screenshots/*.jpg | od -An -tx1"),
-            " ff d8 ff d8 ff d8\n"
+            " ff d8 ff d8 ff d8 ff d8 ff d8\n"
         );
         assert_has(&run.file("changes.patch"), &["+  return (fahrenheit - 32) * 5 / 9;"]);
         assert!(world.scratch_is_empty());

@@ -28,6 +28,7 @@ mod ordinary_programs;
 mod policy;
 mod programs;
 mod projects;
+mod proof;
 mod providers;
 mod publish;
 mod radius;

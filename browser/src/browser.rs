@@ -104,6 +104,13 @@ impl Browser {
         reply
     }
 
+    /// What is in view now: as the JPEG that a screenshot would keep, and exactly, as a PNG. Nothing is recorded.
+    pub async fn capture(&self) -> Result<[Vec<u8>; 2], String> {
+        let session = self.session.lock().await;
+        let captured = timeout(TIME_LIMIT, with_page(session.as_ref())?.capture()).await;
+        captured.unwrap_or_else(|_| Err("the page did not answer".to_owned()))
+    }
+
     /// Ends the browser, and completes the record.
     pub async fn finish(&self) {
         self.session.lock().await.take();

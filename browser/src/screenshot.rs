@@ -14,6 +14,19 @@ const MAX_HEIGHT: f64 = 8000.0;
 const QUALITIES: [u8; 6] = [80, 55, 30, 15, 5, 1];
 
 impl Session {
+    /// What is in view, as a JPEG and as a PNG.
+    pub(crate) async fn capture(&self) -> Reply<[Vec<u8>; 2]> {
+        let request = |format| CaptureScreenshotParams::builder().format(format);
+        let jpeg = self.call(request(CaptureScreenshotFormat::Jpeg).quality(QUALITIES[0]).build()).await?;
+        let png = self.call(request(CaptureScreenshotFormat::Png).build()).await?;
+        let decode = |picture: &serde_json::Value| {
+            let bytes =
+                picture["data"].as_str().map(|data| base64::engine::general_purpose::STANDARD.decode(data));
+            bytes.and_then(Result::ok).ok_or("the page changed while its picture was taken")
+        };
+        Ok([decode(&jpeg)?, decode(&png)?])
+    }
+
     pub(crate) async fn screenshot(&self, name: &str, full_page: bool) -> Reply {
         self.journal().may_take_screenshot()?;
         let page = self.read().await?;

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use jern_evidence::Outcome;
+use jern_evidence::{Outcome, Verdict};
 
 pub(crate) const CANNOT_CONFINE: u8 = 3;
 
@@ -44,6 +44,11 @@ pub(crate) enum Fault {
     Failed(String),
     #[error("verification failed: {check}: {why}")]
     Check { check: String, why: String },
+    #[error("{} is required, and {}", .required.as_str(), match .verdict {
+        Some(verdict) => format!("the verdict is {}", verdict.as_str()),
+        None => "there is no verdict".to_owned(),
+    })]
+    Unproven { verdict: Option<Verdict>, required: Verdict },
     #[error("the final push failed, and the work is in changes.patch: {0}")]
     Unpushed(Box<Fault>),
 }
@@ -81,6 +86,7 @@ impl Fault {
                 | Self::Egress(_)
                 | Self::OverRadius(_)
                 | Self::Check { .. }
+                | Self::Unproven { .. }
                 | Self::Unpushed(_)
         )
     }

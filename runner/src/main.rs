@@ -27,6 +27,8 @@ mod spec;
 
 mod presets;
 
+mod proof;
+
 mod record;
 mod signals;
 mod variables;

@@ -11,11 +11,12 @@ use regex::Regex;
 use crate::harness::*;
 
 /// What differs between machines, users and runs, and what stands in its place.
-const VARYING: [(&str, &str); 13] = [
+const VARYING: [(&str, &str); 14] = [
     (r"run_[0-9a-f]{32}", "[RUN]"),
     (r"(Receipt digest[ |]+)[0-9a-f]{64}", "$1[DIGEST]"),
     (r"revision [0-9a-f]{8,}", "revision [REVISION]"),
     (r"pushed [0-9a-f]{7,}", "pushed [COMMIT]"),
+    (r"commit [0-9a-f]{12}", "commit [COMMIT]"),
     (r"own (user, )?mount", "own [user,] mount"),
     (r"uid \d+( \(rootless\))?", "uid [UID]"),
     (r"Landlock ABI \d+", "Landlock ABI [N]"),

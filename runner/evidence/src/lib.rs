@@ -27,6 +27,7 @@ mod redact;
 mod redact_json;
 mod render;
 mod report;
+mod report_proof;
 mod sections;
 mod signature;
 mod skim;

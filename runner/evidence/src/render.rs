@@ -1,7 +1,7 @@
 //! The receipt's rows as Markdown and for a terminal. Whatever they quote stays text in both.
 
-use crate::Receipt;
-use crate::words::clip;
+use crate::words::{clip, item};
+use crate::{Proof, Receipt};
 
 /// So that the whole table fits in half of the 65,535 bytes that GitHub takes.
 const LONGEST_ROW: usize = 2700;
@@ -34,6 +34,30 @@ impl Receipt {
                 options.word_splitter(textwrap::WordSplitter::NoHyphenation),
             );
             text.push('\n');
+        }
+        text
+    }
+}
+
+impl Proof {
+    /// The verdict in one sentence, and then the tests that show it. A pull request leads with this.
+    pub fn to_markdown(&self) -> String {
+        const MAX_NAMED: usize = 10;
+        let mut text = format!("**{}:** {}.\n", self.verdict.title(), markdown_text(&self.reason()));
+        for note in &self.notes {
+            text += &format!("\nNote: {}.\n", markdown_text(note));
+        }
+        let Some(tests) = &self.tests else { return text };
+        let lists = tests.lists().into_iter().map(|list| (list.heading, list.names, list.count));
+        let files = ("Test files that the change touches", &tests.files[..], tests.files.len() as u64);
+        for (heading, names, count) in lists.chain([files]).filter(|(_, _, count)| *count > 0) {
+            text += &format!("\n{heading}:\n");
+            for name in names.iter().take(MAX_NAMED) {
+                text += &format!("- {}\n", markdown_text(&item(name)));
+            }
+            if let more @ 1.. = count.saturating_sub(MAX_NAMED as u64) {
+                text += &format!("- and {more} more\n");
+            }
         }
         text
     }

@@ -69,6 +69,7 @@ impl Folder {
         });
         let context = json!({
             "receipt": receipt,
+            "proof": receipt.proof().map(|proof| crate::report_proof::context(proof, self)),
             "rows": receipt.rows().into_iter().map(|(label, text)| (label, terminal_text(&text))).collect::<Vec<_>>(),
             "task": story.task,
             "summary": story.summary,

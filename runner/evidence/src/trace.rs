@@ -129,6 +129,13 @@ pub struct Line {
     pub(crate) detail: Option<Detail>,
 }
 
+impl Line {
+    /// What an `Unknown` event is, if it is one of these.
+    pub fn detail(&self) -> Option<&Detail> {
+        self.detail.as_ref()
+    }
+}
+
 /// How a trace ends.
 pub struct End {
     /// The SHA-256 of the whole file.

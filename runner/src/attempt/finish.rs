@@ -2,13 +2,26 @@
 
 use std::time::Instant;
 
-use jern_evidence::{Event, Folder, Receipt, SigningKey};
-use jern_worktree::Checkpoint;
+use jern_evidence::{Detail, Event, Folder, Receipt, SigningKey};
+use jern_worktree::{Checkpoint, StartingPoint, WorkTree};
 
 use super::ending::Ending;
 use crate::confine::Confiner;
 use crate::fault::Fault;
 use crate::record::Recorder;
+
+/// Ties the change to any commit that holds it, for `evidence verify --commit`. That fails closed without this.
+pub(super) fn record_published_tree(
+    recorder: &Recorder,
+    tree: &WorkTree,
+    start: &StartingPoint,
+    frozen: &Checkpoint,
+) {
+    match tokio::task::block_in_place(|| tree.published_tree(start, frozen)) {
+        Ok(tree) => _ = recorder.trace.record_detail(&Detail::PublishedTree { tree }),
+        Err(cause) => recorder.console.warn(&format!("the evidence cannot be tied to a commit: {cause}")),
+    }
+}
 
 pub(super) fn finish(
     confiner: &Confiner,

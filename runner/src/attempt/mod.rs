@@ -1,6 +1,7 @@
 //! One attempt, from its plan to its receipt. Each phase has a file, and [`conduct`] calls them in order.
 
 mod cache;
+mod check;
 mod checkpoints;
 mod criterion;
 mod deliver;
@@ -8,8 +9,11 @@ mod ending;
 mod finish;
 mod install;
 mod prepare;
+mod prove;
+mod replay;
 mod rescue;
 mod set_up;
+mod trial;
 mod verify;
 mod work;
 
@@ -21,8 +25,10 @@ use jern_evidence::Receipt;
 use self::checkpoints::Checkpoints;
 use self::deliver::deliver;
 use self::ending::Ending;
-use self::finish::finish;
+use self::finish::{finish, record_published_tree};
 use self::prepare::{Start, prepare};
+use self::prove::leave_unchecked;
+pub(crate) use self::replay::Recorded;
 use self::set_up::set_up;
 use self::verify::verify;
 use self::work::work;
@@ -48,10 +54,19 @@ pub(crate) async fn run(plan: Plan) -> Result<Finished, Fault> {
     finished
 }
 
+/// Runs the checks of `plan` on an earlier attempt's change.
+pub(crate) async fn replay(plan: Plan, recorded: Recorded) -> Result<Finished, Fault> {
+    console::name_run(&plan.run_id);
+    let console = Console::start()?;
+    let finished = replay::conduct(plan.into(), console.clone(), recorded).await;
+    console.flush().await;
+    finished
+}
+
 /// Every way of ending goes down this one path: seal, save, push, receipt, upload.
 async fn conduct(plan: Arc<Plan>, console: Arc<Console>) -> Result<Finished, Fault> {
     let began = Instant::now();
-    let Start { kit, mut tree, agent, log, rescue_note, base, signing_key } =
+    let Start { kit, mut tree, starting_point, agent, log, rescue_note, base, signing_key } =
         prepare(plan.clone(), console).await?;
     let confiner = kit.confiner.clone();
     let mut ending = Ending::default();
@@ -79,8 +94,10 @@ async fn conduct(plan: Arc<Plan>, console: Arc<Console>) -> Result<Finished, Fau
     let frozen = ending.note(checkpoints.freeze().await);
     if let Some(frozen) = &frozen {
         ending.extend(checkpoints.over_radius(frozen));
-        if let Some(prepared) = prepared.filter(|_| !ending.is_cut_short()) {
-            ending.extend(verify(&kit, &prepared, &tree, frozen).await);
+        record_published_tree(&confiner.recorder, &tree, &starting_point, frozen);
+        match prepared.filter(|_| !ending.is_cut_short()) {
+            Some(prepared) => ending.extend(verify(&kit, &prepared, &tree, frozen).await),
+            None => leave_unchecked(&confiner),
         }
         if let Some(publisher) = &publisher {
             ending.note(publisher.push_finally(frozen).await);

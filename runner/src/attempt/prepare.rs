@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jern_evidence::{
-    Cloud, Event, Folder, PolicySource, Redactor, RunStarted, SCHEMA_VERSION, SigningKey, Topic,
+    Cloud, Detail, Event, Folder, PolicySource, Redactor, RunStarted, SCHEMA_VERSION, SigningKey, Topic,
 };
 use jern_policy::Policy;
 use jern_sandbox::{Identity, View};
-use jern_worktree::{Place, WorkTree};
+use jern_worktree::{Place, StartingPoint, WorkTree};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::rescue;
@@ -33,6 +33,7 @@ const DESCRIPTORS: u64 = 16_384;
 pub(super) struct Start {
     pub(super) kit: Toolkit,
     pub(super) tree: WorkTree,
+    pub(super) starting_point: StartingPoint,
     pub(super) agent: Agent,
     pub(super) log: AgentLog,
     pub(super) rescue_note: rescue::Note,
@@ -63,6 +64,9 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
         Err(_) if signals.received().is_some() => return Err(Fault::InterruptedAtStart),
         made => made?,
     };
+    // A published attempt starts from a commit, whatever its folder holds.
+    let copied = plan.source.folder().filter(|_| plan.source.reference.is_none() && plan.publish.is_none());
+    let starting_point = tokio::task::block_in_place(|| tree.starting_point(copied))?;
     tree.withheld.secrets = secrets.clone().into_iter().collect();
     let policy_files = policy_files.with_repository(&tree.policy_root())?;
     let policy = Arc::new(policy_files.pin()?);
@@ -82,13 +86,18 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
 
     let recorder = Recorder::new(folder, trace, console);
     record_start(&plan, &policy, &tree, &recorder);
+    recorder.trace.record_detail(&Detail::StartingPoint {
+        commit: tree.commit().map(str::to_owned),
+        dirty: starting_point.is_dirty,
+        tree: starting_point.tree.clone(),
+    });
     let rescue_note = rescue::Note::new(&plan, &recorder.folder, policy_files);
     let log = AgentLog::create(recorder.clone())?;
     let confiner =
         Confiner { plan, identity, scratch, recorder, signals, view, variables, names_given: 0.into() };
     let kit = Toolkit { confiner: confiner.into(), policy, environment, chromium, secrets };
     tree.shield_from_git(&kit.read_only(&tree, &kit.policy))?;
-    Ok(Start { kit, tree, agent, log, rescue_note, base, signing_key })
+    Ok(Start { kit, tree, starting_point, agent, log, rescue_note, base, signing_key })
 }
 
 /// Read now, so that a bad one stops the run before it starts. No sandbox gets them before the agent's.

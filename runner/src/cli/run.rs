@@ -12,7 +12,7 @@ use crate::fault::{Fault, exit_code};
 use crate::plan::Plan;
 use crate::presets::Preset;
 use crate::record::console::{self, LogFormat};
-use crate::spec::{Size, Spec};
+use crate::spec::{Required, Size, Spec};
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -65,6 +65,12 @@ pub(super) struct Flags {
     /// Do not run the inferred tests on the change. A test_command of the policy's still runs
     #[arg(long)]
     no_verify: bool,
+    /// Run the checks only on the change, and give no verdict
+    #[arg(long, conflicts_with = "require")]
+    no_proof: bool,
+    /// Fail unless the verdict is at least this
+    #[arg(long, value_name = "VERDICT")]
+    require: Option<Required>,
     /// The machine's size, which sets the default bounds [default: the real machine's]
     #[arg(long)]
     machine: Option<Size>,
@@ -95,6 +101,13 @@ pub(super) async fn run(flags: Flags) -> Result<ExitCode, Fault> {
     }
     if flags.no_verify {
         spec.verify = Some(false);
+    }
+    if flags.no_proof {
+        spec.proof.enabled = Some(false);
+    }
+    if flags.require.is_some() {
+        spec.proof.enabled = Some(true);
+        spec.proof.require = flags.require;
     }
     if !flags.command.is_empty() || flags.script.is_some() || flags.agent.is_some() {
         spec.agent.command = Some(flags.command).filter(|command| !command.is_empty());

@@ -76,7 +76,7 @@ pub(crate) struct Confinement {
 
 impl Confiner {
     /// A name that no other folder or sandbox of this attempt has.
-    fn fresh_name(&self, kind: &str) -> String {
+    pub(crate) fn fresh_name(&self, kind: &str) -> String {
         format!("{kind}-{}", self.names_given.fetch_add(1, Ordering::Relaxed))
     }
 

@@ -27,6 +27,9 @@ pub(crate) fn command(text: &str, variables: &Variables) -> Command {
     Command::new([shell, "-c", text]).envs(variables)
 }
 
+/// Gets all that a command prints, uncut and not yet redacted.
+pub(crate) type Tap = Box<dyn FnMut(&[u8]) + Send>;
+
 /// A process whose output is being read. Dropping it ends the process's tree, if it is still running.
 pub(crate) struct Job {
     pub(crate) process: Process,
@@ -35,6 +38,10 @@ pub(crate) struct Job {
 
 impl Job {
     pub(crate) async fn start(sandbox: &Sandbox, command: Command) -> io::Result<Self> {
+        Self::start_tapped(sandbox, command, None).await
+    }
+
+    async fn start_tapped(sandbox: &Sandbox, command: Command, tap: Option<Tap>) -> io::Result<Self> {
         let slot = OPEN_PIPES
             .try_acquire()
             .map_err(|_| io::Error::other("too many earlier commands are still running"))?;
@@ -45,6 +52,7 @@ impl Job {
             head: Vec::new(),
             tail: VecDeque::new(),
             dropped: 0,
+            tap,
         };
         let output = Output(Arc::new((pipe, kept.into())));
         // This outlives the command: a server that it left behind would block on a full pipe, or die of a closed one.
@@ -89,7 +97,20 @@ pub(crate) async fn run(
     variables: &Variables,
     limit: Duration,
 ) -> Result<Ran, String> {
-    let run = async { Job::start(sandbox, command(text, variables)).await?.finish(sandbox, limit).await };
+    run_tapped(sandbox, text, variables, limit, None).await
+}
+
+/// The same, with a tap on its output.
+pub(crate) async fn run_tapped(
+    sandbox: &Sandbox,
+    text: &str,
+    variables: &Variables,
+    limit: Duration,
+    tap: Option<Tap>,
+) -> Result<Ran, String> {
+    let run = async {
+        Job::start_tapped(sandbox, command(text, variables), tap).await?.finish(sandbox, limit).await
+    };
     run.await.map_err(|cause: io::Error| match cause.kind() {
         io::ErrorKind::WouldBlock => {
             "the command could not start: the sandbox has reached its bound on processes".to_owned()
@@ -150,12 +171,16 @@ struct Kept {
     head: Vec<u8>,
     tail: VecDeque<u8>,
     dropped: usize,
+    tap: Option<Tap>,
 }
 
 impl Kept {
     fn read(&mut self, read: impl FnOnce(&mut [u8]) -> io::Result<usize>) -> io::Result<usize> {
         let mut buffer = [0; CHUNK_BYTES];
         let length = read(&mut buffer)?;
+        if let Some(tap) = &mut self.tap {
+            tap(&buffer[..length]);
+        }
         let bytes = self.stream.push(&buffer[..length]);
         self.push(&bytes);
         Ok(length)

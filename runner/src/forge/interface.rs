@@ -1,6 +1,6 @@
 //! What the runner needs of a forge.
 
-use jern_evidence::Receipt;
+use jern_evidence::{Receipt, Verdict};
 use jern_mcp::GitHubRead;
 use serde_json::Value;
 
@@ -33,7 +33,7 @@ pub(crate) struct Proposal<'a> {
 impl Proposal<'_> {
     /// Whether the receipt's verdict is `proven`.
     pub(crate) fn is_proven(&self) -> bool {
-        serde_json::json!(self.receipt)["proof"]["verdict"] == "proven"
+        self.receipt.proof().is_some_and(|proof| proof.verdict == Verdict::Proven)
     }
 }
 

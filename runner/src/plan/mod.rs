@@ -8,6 +8,7 @@ mod gateway;
 mod limits;
 mod network;
 mod policy_files;
+mod proof;
 mod publish;
 mod source;
 
@@ -25,11 +26,12 @@ pub(crate) use self::gateway::GatewayPlan;
 pub(crate) use self::limits::Limits;
 pub(crate) use self::network::connector;
 pub(crate) use self::policy_files::{PolicyFiles, policy_warnings};
+pub(crate) use self::proof::{Criterion, ProofPlan};
 pub(crate) use self::publish::Target;
 pub(crate) use self::source::Source;
 use crate::fault::{Fault, require};
 use crate::operator::own_folder;
-use crate::spec::{self, Credential, Criterion, Spec, is_run_id};
+use crate::spec::{self, Credential, Spec, is_run_id};
 use crate::support::random_hex;
 
 pub(crate) struct Plan {
@@ -52,6 +54,7 @@ pub(crate) struct Plan {
     pub(crate) sidecars: BTreeMap<String, String>,
     pub(crate) acceptance: Vec<Criterion>,
     pub(crate) inferred_tests: InferredTests,
+    pub(crate) proof: ProofPlan,
     pub(crate) publish: Option<Target>,
     pub(crate) upload: Option<Upload>,
     pub(crate) signing_key: Option<Credential>,
@@ -86,6 +89,7 @@ impl Plan {
         };
         let connector = Arc::new(connector(&spec.network)?);
         let upload = Upload::new(&spec.evidence)?;
+        let acceptance = Criterion::all(&spec.acceptance)?;
 
         let mut private: Vec<_> = spec.credential_files().map(|file| file.clone()).collect();
         private.extend(spec.file.take());
@@ -97,6 +101,7 @@ impl Plan {
             source: Source::new(&spec.repo)?,
             agent: AgentPlan::new(&spec)?,
             limits: Limits::new(&spec)?,
+            proof: ProofPlan::new(&spec, &acceptance)?,
             publish: Target::new(&spec, &run_id, &connector)?,
             sidecars: network::sidecars(spec.services)?,
             landlock: if spec.sandbox.accept_no_landlock {
@@ -114,8 +119,8 @@ impl Plan {
             environment: spec.environment,
             chromium: spec.browser.path,
             secrets: spec.secrets,
-            acceptance: spec.acceptance,
             signing_key: spec.evidence.signing_key,
+            acceptance,
             run_id,
             out,
             cache,
@@ -165,6 +170,8 @@ mod tests {
             (json!({"agent": {"preset": "claude"}}), "task"),
             (json!({"gateway": {"url": "http://gateway.test"}}), "gateway.url"),
             (json!({"publish": {}}), "publish.remote"),
+            (json!({"proof": {"enabled": false, "require": "proven"}}), "proof.require"),
+            (json!({"proof": {"test_paths": ["a["]}}), "proof.test_paths"),
             (json!({"cache": {"url": "ftp://cache.test"}}), "cache.url"),
             (json!({"evidence": {"token": {"env": "A"}}}), "evidence.url"),
             (json!({"secrets": {"JERN_TASK": {"env": "A"}}}), "secrets"),

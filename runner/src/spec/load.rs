@@ -39,6 +39,7 @@ impl Spec {
         let mut paths = Vec::from_iter(&mut self.agent.read_only);
         paths.extend(&mut self.agent.script);
         paths.extend(&mut self.policy.baseline);
+        paths.extend(self.acceptance.iter_mut().filter_map(|criterion| criterion.looks_like.as_mut()));
         paths.extend(self.policy.profile.as_mut().filter(|profile| *profile != Path::new(Document::OPEN)));
         // A bare name is looked for on `PATH`.
         paths.extend(self.browser.path.as_mut().filter(|path| path.components().count() > 1));

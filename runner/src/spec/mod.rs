@@ -55,6 +55,7 @@ sections! {
         pub(crate) acceptance: Vec<Criterion>,
         /// With false, verification runs no inferred test command. The default is true.
         pub(crate) verify: Option<bool>,
+        pub(crate) proof: Proof,
         pub(crate) publish: Option<Publish>,
         pub(crate) evidence: Destination,
         /// The spec's own file, which the sandbox must not see.
@@ -172,6 +173,19 @@ sections! {
         /// A command that starts the application. It may return, or keep running.
         pub(crate) serve: Option<String>,
         pub(crate) steps: Vec<Step>,
+        /// A PNG or JPEG file that the page must look like after the last step.
+        pub(crate) looks_like: Option<PathBuf>,
+        /// The share of pixels that may differ from `looks_like`. The default is 0.001.
+        pub(crate) tolerance: Option<f64>,
+    }
+
+    pub(crate) struct Proof {
+        /// With false, the checks run only on the published tree, and there is no verdict. The default is true.
+        pub(crate) enabled: Option<bool>,
+        /// Any lesser verdict makes the attempt a failure.
+        pub(crate) require: Option<Required>,
+        /// Globs for the test files, in place of each ecosystem's conventions.
+        pub(crate) test_paths: Vec<String>,
     }
 
     pub(crate) struct Publish {
@@ -231,6 +245,14 @@ pub(crate) enum Size {
     #[serde(rename = "performance-8x")]
     #[value(name = "performance-8x")]
     Performance8x,
+}
+
+/// A verdict that can be required.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Required {
+    Proven,
+    Passing,
 }
 
 impl Environment {

@@ -35,6 +35,7 @@ pub(super) async fn run(flags: Flags) -> Result<ExitCode, Fault> {
     spec.publish = None;
     spec.run_id = None;
     spec.acceptance.clear();
+    spec.proof = spec::Proof { enabled: Some(false), ..Default::default() };
     let plan = Plan { inferred_tests: InferredTests::Always, ..Plan::new(spec, flags.output.out)? };
 
     let (findings, receipt) = match attempt::run(plan).await {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use jern_evidence::{Event, Folder, PublicKey, Receipt, Trace, terminal_text};
 use serde_json::Value;
 
+use super::gate::Gate;
 use crate::fault::{Fault, require, require_folder};
 use crate::plan::{Upload, connector};
 use crate::record::console;
@@ -25,7 +26,7 @@ impl Dir {
     }
 }
 
-pub(super) fn verify(folder: &Folder, key: Option<&Path>) -> Result<String, Fault> {
+pub(super) fn verify(folder: &Folder, key: Option<&Path>, gate: &Gate) -> Result<String, Fault> {
     let key = key.map(|file| read_key(file, PublicKey::from_pem)).transpose()?;
     let verified = folder.verify()?;
     if let Some(key) = &key {
@@ -41,8 +42,9 @@ pub(super) fn verify(folder: &Folder, key: Option<&Path>) -> Result<String, Faul
         None => "Without --key this shows consistency only: whoever can write all the files can forge them.",
     };
     let receipt = &verified.receipt;
+    let held = gate.check(folder, receipt)?;
     Ok(format!(
-        "{absent}{} verifies, with receipt digest {}.\n{proof}\n",
+        "{absent}{} verifies, with receipt digest {}.\n{held}{proof}\n",
         terminal_text(&receipt.run_id),
         receipt.digest()
     ))

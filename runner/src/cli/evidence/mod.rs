@@ -1,6 +1,9 @@
 //! The `evidence` commands.
 
 mod folder;
+mod gate;
+mod recorded;
+mod replay;
 mod store;
 
 use std::path::PathBuf;
@@ -10,6 +13,7 @@ use clap::Subcommand;
 use jern_evidence::{Folder, Receipt};
 
 use self::folder::Dir;
+use self::gate::Gate;
 use self::store::{AuditFormat, StoreUrl};
 use crate::fault::Fault;
 use crate::record::console;
@@ -23,7 +27,11 @@ pub(super) enum Command {
         /// Check the signature too, with this Ed25519 public key in PEM
         #[arg(long, value_name = "FILE")]
         key: Option<PathBuf>,
+        #[command(flatten)]
+        gate: Gate,
     },
+    /// Run the attempt's checks again, confined. Exits 1 naming each result that differs
+    Replay(replay::Flags),
     /// Derive the receipt from the trace, even from one that a crash cut off
     Show {
         #[command(flatten)]
@@ -89,7 +97,8 @@ pub(super) enum Command {
 
 pub(super) async fn run(command: Command) -> Result<ExitCode, Fault> {
     let text = match command {
-        Command::Verify { dir, key } => folder::verify(&dir.open()?, key.as_deref())?,
+        Command::Verify { dir, key, gate } => folder::verify(&dir.open()?, key.as_deref(), &gate)?,
+        Command::Replay(flags) => return replay::run(flags).await,
         Command::Show { dir, json } => {
             let receipt = Receipt::derive(&dir.open()?)?;
             if json { receipt.to_json() } else { receipt.to_terminal(console::width()) }

@@ -82,7 +82,7 @@ pub(super) async fn fetch(store: &Store, run_id: &str, identity: &Path, out: &Pa
     }
     folder.write(Folder::RECEIPT_MARKDOWN, receipt.to_markdown())?;
     folder.write_report(&receipt)?;
-    Ok(format!("Fetched into {}.\n{}", folder.path().display(), verify(&folder, None)?))
+    Ok(format!("Fetched into {}.\n{}", folder.path().display(), verify(&folder, None, &Default::default())?))
 }
 
 pub(super) async fn purge(store: &Store, days: u32, is_dry_run: bool) -> Result<String, Fault> {

@@ -1,0 +1,49 @@
+//! An attempt with no agent, whose change is that of an earlier one.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::ending::Ending;
+use super::finish::finish;
+use super::prepare::{Start, prepare};
+use super::set_up::set_up;
+use super::verify::verify;
+use super::{Finished, deliver};
+use crate::fault::{Fault, require};
+use crate::plan::Plan;
+use crate::record::console::Console;
+
+/// An earlier attempt's change.
+pub(crate) struct Recorded {
+    pub(crate) patch: Vec<u8>,
+    /// The git trees of its starting point, and of what it published.
+    pub(crate) trees: [String; 2],
+}
+
+/// Sets up, and runs the checks and their proof. Nothing runs unless both trees are the recorded ones.
+pub(super) async fn conduct(
+    plan: Arc<Plan>,
+    console: Arc<Console>,
+    recorded: Recorded,
+) -> Result<Finished, Fault> {
+    let began = Instant::now();
+    let Start { kit, mut tree, starting_point, .. } = prepare(plan, console).await?;
+    let confiner = kit.confiner.clone();
+    let [start, published] = recorded.trees;
+    let patched = tokio::task::block_in_place(|| {
+        require(starting_point.tree == start, "the repository lacks the attempt's starting point")?;
+        let patched =
+            tree.patched(recorded.patch).map_err(|cause| Fault::bad(cause).about("changes.patch"))?;
+        let is_same = tree.published_tree(&starting_point, &patched)? == published;
+        require(is_same, "changes.patch does not give the tree that was checked").map(|()| patched)
+    });
+    let frozen = patched.inspect_err(|_| confiner.recorder.folder.release())?;
+
+    let mut ending = Ending::default();
+    if let Some(prepared) = ending.note(set_up(&kit, &mut tree).await) {
+        ending.extend(verify(&kit, &prepared, &Arc::new(tree), &frozen).await);
+    }
+    let receipt = finish(&confiner, ending, Some(&frozen), began, None)?;
+    let is_delivered = deliver(&confiner, None, &receipt).await;
+    Ok(Finished { receipt, is_delivered, _confiner: confiner })
+}
