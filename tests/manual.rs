@@ -58,6 +58,7 @@ fn the_example_that_opens_a_page_runs() {
         "limits",
         "network",
         "policy",
+        "proof",
         "publishing",
         "repositories",
         "security",
