@@ -40,5 +40,6 @@ mod fault;
 
 fn main() -> std::process::ExitCode {
     jern_sandbox::become_init_if_asked();
+    jern_sandbox::return_large_blocks();
     cli::main()
 }

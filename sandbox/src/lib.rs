@@ -20,6 +20,7 @@
 #![allow(unsafe_code)]
 #![warn(missing_docs)]
 
+mod allocator;
 mod cgroup;
 mod error;
 mod handle;
@@ -34,6 +35,7 @@ mod view;
 mod watchdog;
 mod wire;
 
+pub use allocator::return_large_blocks;
 pub use cgroup::{machine_memory, remove_leftover_cgroups};
 pub use error::{Error, Layer};
 pub use handle::{Sandbox, Usage};
