@@ -19,6 +19,7 @@ mod github_as_it_is;
 mod harness;
 mod input;
 mod lfs;
+mod lost_work;
 mod manual;
 mod mcp;
 mod memory;

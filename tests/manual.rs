@@ -64,6 +64,7 @@ fn the_example_that_opens_a_page_runs() {
         "security",
         "spec",
         "tools",
+        "work",
     ] {
         let text = page(&format!("docs/{name}.md"));
         follow(World::new().commit(), "repo", text.split("\n## ").next().unwrap());

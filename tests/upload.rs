@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::harness::*;
 
-fn plane(world: &World, faults: Value) -> Value {
+pub(crate) fn plane(world: &World, faults: Value) -> Value {
     world.write("faults.json", faults.to_string()).write("token", "run-canary-token");
     world.serve(9300, Command::new("/usr/bin/python3").arg(test_program("plane.py")));
     json!({"evidence": {"url": "http://127.0.0.1:9300", "token": {"file": "token"}}})

@@ -89,12 +89,7 @@ fn every_kind_of_change_either_applies_or_is_named() {
         let change = r#"mv moved $'new\nname é'; rm gone; chmod +x mode; ln -s /etc/passwd link; printf '\0\1' > $'bin\xff'; rm -r dir; echo d > dir"#;
         let unfit = "truncate -s 200M big; mkfifo fifo; git init -q nested; mkdir -p locked/in; touch locked/in/x; chmod 0 locked; mkdir .GIT; touch .GIT/x";
         let run = world.sh(&format!("{change}; {unfit}")).ok();
-        // Root reads it all the same, even one in a user namespace.
-        let locked = world.user.map(|_| "locked");
-        assert_eq!(
-            run.paths("left_out"),
-            [".GIT", "big", "fifo"].into_iter().chain(locked).chain(["nested"]).collect::<Vec<_>>()
-        );
+        assert_eq!(run.paths("left_out"), [".GIT", "big", "fifo", "nested"]);
         assert_has(&run.file("receipt.json"), &["\"renamed_from\": \"moved\""]);
 
         world.outside(&format!("cp -a repo want; (cd want; {change}); cd repo; git apply ../out0/changes.patch; diff -r --no-dereference -x .git -x locked . ../want; test -x mode"));

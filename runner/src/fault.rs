@@ -49,6 +49,9 @@ pub(crate) enum Fault {
         None => "there is no verdict".to_owned(),
     })]
     Unproven { verdict: Option<Verdict>, required: Verdict },
+    /// `changes.patch` lacks some of the change.
+    #[error("{0}")]
+    Unsaved(String),
     #[error("the final push failed, and the work is in changes.patch: {0}")]
     Unpushed(Box<Fault>),
 }
@@ -87,6 +90,7 @@ impl Fault {
                 | Self::OverRadius(_)
                 | Self::Check { .. }
                 | Self::Unproven { .. }
+                | Self::Unsaved(_)
                 | Self::Unpushed(_)
         )
     }

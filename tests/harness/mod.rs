@@ -65,14 +65,21 @@ impl World {
     pub(crate) fn as_each_user(test: impl Fn(&World)) {
         test(&Self::new());
         if is_root() {
-            let mut world = Self::new();
+            test(&Self::of_ordinary_user());
+        }
+    }
+
+    /// A world whose runner is not root.
+    pub(crate) fn of_ordinary_user() -> Self {
+        let mut world = Self::new();
+        if is_root() {
             world.user = Some(ORDINARY_USER);
             let (built, reachable) = (env!("CARGO_BIN_EXE_jern-runner"), world.path("jern-runner"));
             if fs::hard_link(built, &reachable).is_err() {
                 world.outside(&format!("cp '{built}' jern-runner"));
             }
-            test(&world);
         }
+        world
     }
 
     pub(crate) fn is_rootless(&self) -> bool {

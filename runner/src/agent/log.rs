@@ -13,11 +13,14 @@ use crate::fault::Fault;
 use crate::record::{Recorder, redactor};
 
 const MAX_BYTES: usize = 64 << 20;
+/// On a small disk, the log takes at most one part in this many of what is free.
+const PART_OF_THE_DISK: u64 = 4;
 const CHUNK_BYTES: usize = 32 << 10;
 
 pub(crate) struct AgentLog {
     pub(super) recorder: Arc<Recorder>,
     file: File,
+    limit: usize,
     room: usize,
     stream: RedactedStream,
     decoder: encoding_rs::Decoder,
@@ -32,7 +35,9 @@ impl AgentLog {
         let file = recorder.folder.create(Folder::AGENT_LOG)?;
         let stream = RedactedStream::new(redactor().clone());
         let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
-        Ok(Self { recorder, file, room: MAX_BYTES, stream, decoder, source: None, is_raw: false })
+        let share = jern_worktree::free_bytes(recorder.folder.path()) / PART_OF_THE_DISK;
+        let limit = share.clamp(1, MAX_BYTES as u64) as usize;
+        Ok(Self { recorder, file, limit, room: limit, stream, decoder, source: None, is_raw: false })
     }
 
     /// Runs the agent with its output coming here.
@@ -89,12 +94,12 @@ impl AgentLog {
         bytes.truncate(self.room);
         self.room -= bytes.len();
         if was_open && self.room == 0 {
+            let limit = match self.limit {
+                MAX_BYTES => format!("{} MiB", MAX_BYTES >> 20),
+                _ => "its share of the disk".to_owned(),
+            };
             bytes.extend(
-                format!(
-                    "\n[cut: the agent's output passed {} MiB, and the rest is dropped]\n",
-                    MAX_BYTES >> 20
-                )
-                .bytes(),
+                format!("\n[cut: the agent's output passed {limit}, and the rest is dropped]\n").bytes(),
             );
         }
         if let Err(cause) = self.file.write_all(&bytes) {

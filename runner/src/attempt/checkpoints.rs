@@ -1,22 +1,29 @@
 //! Saving the change: now and then while the agent works, and for good once it is sealed.
 
 use std::convert::Infallible;
+use std::fs::File;
 use std::sync::{Arc, Mutex};
 
-use jern_evidence::{Event, FileChange, Folder, LeftOut, RedactedStream, Topic};
+use jern_evidence::{Detail, Event, FileChange, Folder, LeftOut, Topic};
 use jern_policy::Policy;
 use jern_worktree::{Checkpoint, WorkTree};
+use rustix::fs::FallocateFlags;
 
+use super::ending::Ending;
+use super::other_work::save_other_work;
+use super::patches::{Patches, Saved};
 use crate::confine::Confiner;
 use crate::fault::Fault;
 use crate::publish::Publisher;
-use crate::record::{Recorder, redactor, remedy};
+use crate::record::{Recorder, remedy};
 use crate::support::{blocking, lock};
 use crate::tools::Toolkit;
 
 /// The trace names this many left-out paths. `left-out.patch` has them all.
 const MAX_NAMED: usize = 5000;
 const MAX_EXPLAINED: usize = 5;
+/// So much of the evidence folder's disk is held back while the agent works, or a quarter of what is free.
+const RESERVE_BYTES: u64 = 8 << 20;
 
 pub(super) struct Checkpoints<'a> {
     confiner: &'a Confiner,
@@ -24,12 +31,39 @@ pub(super) struct Checkpoints<'a> {
     tree: Arc<WorkTree>,
     policy: Arc<Policy>,
     /// Locked while one is taken, so that an earlier one never overwrites a later.
-    latest: Arc<Mutex<Option<Checkpoint>>>,
+    latest: Arc<Mutex<Option<Taken>>>,
+    /// Freed at the end, so that the change and the receipt fit on a disk that the trace has filled.
+    reserve: Mutex<Option<File>>,
+}
+
+/// A checkpoint, and what came of writing its patches.
+#[derive(Clone)]
+struct Taken {
+    measured: Checkpoint,
+    saved: Result<Saved, String>,
+}
+
+impl Taken {
+    /// What the receipt speaks of, and what is pushed.
+    fn checkpoint(&self) -> &Checkpoint {
+        self.saved.as_ref().map_or(&self.measured, |saved| &saved.checkpoint)
+    }
+
+    fn is_saved_whole(&self) -> bool {
+        self.saved.as_ref().is_ok_and(|saved| saved.kept_lacks.is_none() && saved.left_out_lacks.is_none())
+    }
 }
 
 impl<'a> Checkpoints<'a> {
     pub(super) fn new(kit: &'a Toolkit, tree: Arc<WorkTree>, publisher: Option<&'a Publisher>) -> Self {
-        Self { confiner: &kit.confiner, publisher, tree, policy: kit.policy.clone(), latest: Arc::default() }
+        Self {
+            confiner: &kit.confiner,
+            publisher,
+            tree,
+            policy: kit.policy.clone(),
+            latest: Arc::default(),
+            reserve: reserve_in(&kit.confiner.recorder.folder).into(),
+        }
     }
 
     /// Pushing has a loop of its own, so that a remote which hangs holds up no patch.
@@ -43,7 +77,12 @@ impl<'a> Checkpoints<'a> {
             loop {
                 tokio::time::sleep(plan.limits.checkpoint).await;
                 match self.take().await {
-                    Ok(checkpoint) => _ = newest.send_replace(Some(checkpoint)),
+                    Ok(taken) => {
+                        newest.send_replace(Some(taken.checkpoint().clone()));
+                        if let Err(why) = taken.saved {
+                            warn(Fault::Unsaved(why));
+                        }
+                    }
                     Err(why) => warn(why),
                 }
             }
@@ -60,28 +99,40 @@ impl<'a> Checkpoints<'a> {
         tokio::join!(save, push).0
     }
 
-    /// The last checkpoint, of a tree that nothing can write to any more.
-    pub(super) async fn freeze(&self) -> Result<Checkpoint, Fault> {
+    /// The last checkpoint, of a tree that nothing can write to any more. A patch that cannot be written is a
+    /// fault, but keeps the change neither from being verified nor from being pushed.
+    pub(super) async fn freeze(&self, ending: &mut Ending) -> Option<Checkpoint> {
         let Confiner { scratch, recorder, .. } = self.confiner;
+        self.tree.seal();
+        lock(&self.reserve).take();
         let mut taken = self.take().await;
-        if let (Ok(checkpoint), Some(publisher)) = (&taken, self.publisher)
-            && publisher.withhold_refused_lfs(checkpoint).await
+        if let (Ok(first), Some(publisher)) = (&taken, self.publisher)
+            && publisher.withhold_refused_lfs(first.checkpoint()).await
         {
             taken = self.take().await;
         }
-        let frozen = taken.map_err(|why| {
+        let keep_tree = |why: &str| {
             scratch.keep();
-            why.about(format!(
-                "the change could not be saved, and is still in {}",
-                self.tree.path().display()
-            ))
-        })?;
-        scratch.remove_rescue_note();
+            format!("the change could not be saved, and is still in {}: {why}", self.tree.path().display())
+        };
+        let taken = ending.note(taken.map_err(|why| Fault::Broken(keep_tree(&why.to_string()))))?;
+        let frozen = taken.checkpoint().clone();
+        self.record_other_work(&frozen);
+        match taken.saved {
+            Ok(Saved { kept_lacks, left_out_lacks, .. }) => {
+                scratch.remove_rescue_note();
+                ending.extend(kept_lacks.map(Fault::Unsaved));
+                if let Some(note) = left_out_lacks {
+                    recorder.note(Topic::Repository, note);
+                }
+            }
+            Err(why) => ending.extend([Fault::Unsaved(keep_tree(&why))]),
+        }
         if let Some(note) = frozen.change.newly_ignored_note() {
             recorder.note(Topic::Repository, note);
         }
         self.explain_left_out(&frozen);
-        Ok(frozen)
+        Some(frozen)
     }
 
     /// Records and returns the fault of a change that has too many files or lines.
@@ -96,22 +147,40 @@ impl<'a> Checkpoints<'a> {
         Some(Fault::OverRadius(why))
     }
 
-    async fn take(&self) -> Result<Checkpoint, Fault> {
+    async fn take(&self) -> Result<Taken, Fault> {
         let tree = self.tree.clone();
         let policy = self.policy.clone();
         let recorder = self.confiner.recorder.clone();
         let latest = self.latest.clone();
+        let is_pushed = self.publisher.is_some();
         blocking(move || {
             let mut latest = lock(&latest);
-            let checkpoint = tree.checkpoint(&policy)?;
-            if latest.as_ref().is_none_or(|latest| !latest.same_as(&checkpoint)) {
-                tracing::debug!(files = checkpoint.change.files.len(), "a checkpoint is saved");
-                write_patches(&tree, &checkpoint, &recorder.folder)?;
-                recorder.record(event(&checkpoint));
+            let measured = tree.checkpoint(&policy)?;
+            if let Some(latest) = latest.as_ref()
+                && latest.measured.same_as(&measured)
+                && latest.is_saved_whole()
+            {
+                return Ok(latest.clone());
             }
-            Ok(latest.insert(checkpoint).clone())
+            tracing::debug!(files = measured.change.files.len(), "a checkpoint is saved");
+            let saved =
+                Patches { tree: &tree, checkpoint: &measured, folder: &recorder.folder }.save(is_pushed);
+            let taken = Taken { saved: saved.map_err(|why| why.to_string()), measured };
+            recorder.record(event(taken.checkpoint()));
+            Ok(latest.insert(taken).clone())
         })
         .await
+    }
+
+    fn record_other_work(&self, frozen: &Checkpoint) {
+        let recorder = &self.confiner.recorder;
+        let patches = Patches { tree: &self.tree, checkpoint: frozen, folder: &recorder.folder };
+        for detail in tokio::task::block_in_place(|| save_other_work(&patches, "")) {
+            match detail {
+                Detail::Note { about, text } => recorder.note(about, text),
+                detail => _ = recorder.trace.record_detail(&detail),
+            }
+        }
     }
 
     /// The receipt's table only names them, and an `unchanged` that comes of this would puzzle.
@@ -129,18 +198,12 @@ impl<'a> Checkpoints<'a> {
     }
 }
 
-pub(super) fn write_patches(tree: &WorkTree, checkpoint: &Checkpoint, folder: &Folder) -> Result<(), Fault> {
-    folder.replace(Folder::PATCH, |file| tree.write_patch(checkpoint, file).map_err(Fault::from))?;
-    if checkpoint.has_left_out_patch() {
-        return folder.replace(Folder::LEFT_OUT_PATCH, |file| {
-            // This patch is where a file that holds a secret goes.
-            let mut plain = tree.left_out_patch(checkpoint)?;
-            Ok(RedactedStream::new(redactor().clone()).copy(&mut plain, &mut &*file)?)
-        });
-    }
-    // It is there only if an earlier checkpoint left something out.
-    let _ = std::fs::remove_file(folder.file(Folder::LEFT_OUT_PATCH));
-    Ok(())
+/// A file without a name, so that a runner which is killed leaves none behind.
+fn reserve_in(folder: &Folder) -> Option<File> {
+    let file = tempfile::tempfile_in(folder.path()).ok()?;
+    let bytes = RESERVE_BYTES.min(jern_worktree::free_bytes(folder.path()) / 4);
+    rustix::fs::fallocate(&file, FallocateFlags::empty(), 0, bytes).ok()?;
+    Some(file)
 }
 
 pub(super) fn event(checkpoint: &Checkpoint) -> Event {

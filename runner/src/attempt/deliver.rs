@@ -34,23 +34,40 @@ pub(super) async fn deliver(
     warn_if_unwritten("the report", folder.write_report(receipt));
 
     let mut delivery = json!({"schema_version": 1, "pull_request": null, "check_run": null, "screenshots": null, "evidence": null});
-    // The receipt speaks of the last checkpoint, so only the commit of that one may carry it.
-    if let Some((publisher, frozen)) = published
-        && let Some(forge) = &publisher.target().forge
-        && let Some(commit) = publisher.published_commit(frozen)
-    {
-        if !receipt.files.changed.is_empty() {
-            propose(confiner, publisher, &**forge, receipt, &mut delivery).await;
+    let to_the_forge = async {
+        if let Some((publisher, frozen)) = published {
+            tell_forge(confiner, publisher, frozen, receipt, &mut delivery).await;
         }
-        let check = confiner.signals.within_grace(forge.create_check(&commit, receipt)).await;
-        delivery["check_run"] = report(console, "the check run", check);
-    }
-    if let Some(plan) = &confiner.plan.upload {
-        delivery["evidence"] = upload_evidence(confiner, plan, receipt).await;
-    }
+    };
+    let to_the_receiver = async {
+        match &confiner.plan.upload {
+            Some(plan) => upload_evidence(confiner, plan, receipt).await,
+            None => Value::Null,
+        }
+    };
+    // Side by side, so that one which hangs does not use up the other's grace.
+    let ((), evidence) = tokio::join!(to_the_forge, to_the_receiver);
+    delivery["evidence"] = evidence;
     redactor().json_strings(&mut delivery);
     warn_if_unwritten(Folder::DELIVERY, folder.write(Folder::DELIVERY, format!("{delivery:#}\n")));
     ["pull_request", "evidence"].iter().all(|part| delivery[part]["error"].is_null())
+}
+
+async fn tell_forge(
+    confiner: &Confiner,
+    publisher: &Publisher,
+    frozen: &Checkpoint,
+    receipt: &Receipt,
+    delivery: &mut Value,
+) {
+    let Some(forge) = &publisher.target().forge else { return };
+    // The receipt speaks of the last checkpoint, so only the commit of that one may carry it.
+    let Some(commit) = publisher.published_commit(frozen) else { return };
+    if !receipt.files.changed.is_empty() {
+        propose(confiner, publisher, &**forge, receipt, delivery).await;
+    }
+    let check = confiner.signals.within_grace(forge.create_check(&commit, receipt)).await;
+    delivery["check_run"] = report(&confiner.recorder.console, "the check run", check);
 }
 
 async fn propose(
@@ -91,10 +108,15 @@ async fn upload_evidence(confiner: &Confiner, plan: &Upload, receipt: &Receipt) 
     let Recorder { folder, console, .. } = &*confiner.recorder;
     match confiner.signals.within_grace(upload(&plan.to, folder, receipt, &confiner.plan.connector)).await {
         Ok(uploaded) => {
-            if let Some(why) = &uploaded.browser_error {
-                console.warn(&format!("the pictures were not delivered: {why}"));
+            for warning in uploaded.warnings() {
+                console.warn(&warning);
             }
-            json!({"to": plan.as_written, "delivered": true, "browser_error": uploaded.browser_error})
+            let mut entry =
+                json!({"to": plan.as_written, "delivered": true, "browser_error": uploaded.browser_error});
+            if !uploaded.not_taken.is_empty() {
+                entry["not_taken"] = json!(uploaded.not_taken);
+            }
+            entry
         }
         Err(why) => {
             let out = folder.path().display();

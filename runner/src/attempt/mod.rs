@@ -8,6 +8,8 @@ mod deliver;
 mod ending;
 mod finish;
 mod install;
+mod other_work;
+mod patches;
 mod prepare;
 mod prove;
 mod replay;
@@ -91,7 +93,7 @@ async fn conduct(plan: Arc<Plan>, console: Arc<Console>) -> Result<Finished, Fau
         return Err(refusal);
     }
 
-    let frozen = ending.note(checkpoints.freeze().await);
+    let frozen = checkpoints.freeze(&mut ending).await;
     if let Some(frozen) = &frozen {
         ending.extend(checkpoints.over_radius(frozen));
         record_published_tree(&confiner.recorder, &tree, &starting_point, frozen);

@@ -16,8 +16,8 @@ use crate::agent::{Agent, AgentLog, gateway};
 use crate::confine::{Confiner, Scratch, chromium};
 use crate::environment::Environment;
 use crate::fault::{Fault, require};
-use crate::plan::{Plan, PolicyFiles, policy_warnings};
-use crate::publish::{self, Settled};
+use crate::plan::{Plan, PolicyFiles, Receiver, Upload, policy_warnings};
+use crate::publish;
 use crate::record::console::Console;
 use crate::record::{Recorder, redactor};
 use crate::signals::Signals;
@@ -44,6 +44,8 @@ pub(super) struct Start {
 
 pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<Start, Fault> {
     let signals = Signals::listen(plan.limits.grace)?;
+    // First, since a scheduler gives a killed run's command again, and its evidence folder is then refused.
+    tokio::task::block_in_place(|| rescue::clear_dead_runs(&console));
 
     // What needs no repository is checked before one is fetched.
     Folder::at(&plan.out).check_vacant().map_err(Fault::bad)?;
@@ -55,7 +57,6 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
     let identity = Identity::choose()?;
     identity.check_capabilities()?;
     raise_descriptor_limit();
-    tokio::task::block_in_place(|| rescue::clear_dead_runs(&console));
 
     let scratch = Scratch::create()?;
     let private = [&plan.private[..], &[scratch.path().to_owned()]].concat();
@@ -75,7 +76,11 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
         console.warn(&warning);
     }
     let environment = Environment::choose(&plan.environment, &tree.path()).await?;
-    tree.ignore(&environment.leftovers);
+    let mut leftovers = environment.leftovers.clone();
+    if plan.agent.is_runtime() {
+        leftovers += "\n/.jern/";
+    }
+    tree.ignore(&leftovers);
 
     let variables = variables::basics(&mut view).await;
     environment.toolchains.show(&mut view);
@@ -91,7 +96,7 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
         dirty: starting_point.is_dirty,
         tree: starting_point.tree.clone(),
     });
-    let rescue_note = rescue::Note::new(&plan, &recorder.folder, policy_files);
+    let rescue_note = rescue::Note::new(&plan, &recorder.folder, policy_files, leftovers);
     let log = AgentLog::create(recorder.clone())?;
     let confiner =
         Confiner { plan, identity, scratch, recorder, signals, view, variables, names_given: 0.into() };
@@ -117,11 +122,14 @@ async fn read_secrets(plan: &Plan) -> Result<Variables, Fault> {
     Ok(secrets)
 }
 
-/// Tries the gateway's key now, so that a missing one stops the run before it starts. Returns the signing key.
+/// Tries the keys now, so that a missing one stops the run before it starts. Returns the signing key.
 async fn read_keys(plan: &Plan) -> Result<Option<SigningKey>, Fault> {
     const NAME: &str = "evidence.signing_key";
     if let Some(settings) = &plan.agent.gateway {
         read_optional(settings.key.as_ref(), gateway::KEY_NAME).await?;
+    }
+    if let Some(Upload { to: Receiver::Plane { token, .. }, .. }) = &plan.upload {
+        read_optional(token.as_ref(), "evidence.token").await?;
     }
     let Some(pem) = read_optional(plan.signing_key.as_ref(), NAME).await? else { return Ok(None) };
     SigningKey::from_pem(&pem).map(Some).map_err(|fault| Fault::bad(fault).about(NAME))
@@ -135,23 +143,17 @@ async fn make_tree(
     console: &Console,
 ) -> Result<(WorkTree, Option<String>), Fault> {
     let mut origin = plan.source.origin(private).await?;
-    let (tree, base) = match &plan.publish {
-        None => (blocking(move || WorkTree::create(place, &origin, None)).await, None),
-        Some(target) => {
-            let Settled { remote, continued, base } =
-                publish::settle(target, &mut origin, console, &place.cancel).await?;
-            let create = move || WorkTree::create_to_publish(place, &origin, continued.as_ref(), &remote);
-            (blocking(create).await, Some(base))
-        }
+    let Some(target) = &plan.publish else {
+        let tree = blocking(move || WorkTree::create(place, &origin, None)).await;
+        return Ok((tree.map_err(Fault::bad)?, None));
     };
-    let mut tree = tree.map_err(Fault::bad)?;
+    let settled = publish::settle(target, &mut origin, console, &place.cancel).await?;
+    let base = settled.base.clone();
+    let mut tree = blocking(move || settled.make_tree(place, &origin)).await?;
     if plan.withholds_workflows() {
         publish::withhold_workflows(&mut tree);
     }
-    if plan.agent.is_runtime() {
-        tree.ignore("/.jern/");
-    }
-    Ok((tree, base))
+    Ok((tree, Some(base)))
 }
 
 fn show_read_only(plan: &Plan, view: &mut View) -> Result<(), Fault> {

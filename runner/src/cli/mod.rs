@@ -84,20 +84,22 @@ pub(crate) fn main() -> ExitCode {
     let Cli { command, log_format } = Cli::parse();
     log_format.adopt();
     diagnostics::start();
-    block_on(command).unwrap_or_else(|fault| {
-        console::complain(&fault.to_string());
-        fault.exit_code()
-    })
-}
-
-fn block_on(command: Command) -> Result<ExitCode, Fault> {
     let runtime = jern_sandbox::step_aside_if_pid_one()
-        .and_then(|()| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build())
-        .map_err(|cause| Fault::broken(cause).about("cannot start"))?;
-    let result = runtime.block_on(dispatch(command));
+        .and_then(|()| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build());
+    let runtime = match runtime {
+        Ok(runtime) => runtime,
+        Err(cause) => return fail(Fault::broken(cause).about("cannot start")),
+    };
+    // The runtime still hears signals while the fault is printed.
+    let status = runtime.block_on(dispatch(command)).unwrap_or_else(fail);
     // A thread that is reading a terminal, or resolving a name, is not worth waiting for.
     runtime.shutdown_background();
-    result
+    status
+}
+
+fn fail(fault: Fault) -> ExitCode {
+    console::complain(&fault.to_string());
+    fault.exit_code()
 }
 
 async fn dispatch(command: Command) -> Result<ExitCode, Fault> {

@@ -33,6 +33,8 @@ struct Pushes {
     last: Option<Published>,
     /// Each commit that was sent. The remote may have taken one whose answer was lost.
     sent: HashSet<String>,
+    /// The last push, while nothing shows whether the remote took it.
+    unanswered: Option<Published>,
     moves: u32,
     /// Whether the work was found to be no longer on its branch, and has not been pushed since.
     is_displaced: bool,
@@ -78,23 +80,48 @@ impl Branch {
         tree.commit().filter(|_| tree.is_continued()).map(str::to_owned)
     }
 
+    /// The last push, if it was cut off and nothing has shown since that it arrived.
+    pub(super) fn unanswered(&self) -> Option<Published> {
+        lock(&self.pushes).unanswered.clone()
+    }
+
+    /// Asks whether a commit that was sent has arrived after all, and records its push if so. Returns whether one has.
+    pub(super) async fn catch_up(&self) -> Result<bool, Fault> {
+        if lock(&self.pushes).sent.is_empty() {
+            return Ok(false);
+        }
+        let branch = self.name();
+        let tip = self.link.tip_of(&branch).await?;
+        let Some(commit) = tip.filter(|tip| lock(&self.pushes).sent.contains(tip)) else { return Ok(false) };
+        self.record_push(Published { branch, commit }, &Meanwhile::Nothing);
+        Ok(true)
+    }
+
     /// Pushes `commit` to the attempt's branch, or to one beside it if somebody else has moved that.
     pub(super) async fn put(&self, commit: &str) -> Result<(), Fault> {
         loop {
             let branch = self.name();
             // A push alone would succeed on a branch that was wound back, and restore what was taken off it.
             let mut meanwhile = match self.known_tip(&branch) {
-                Some(_) => self.meanwhile_on(&branch).await?,
+                Some(_) => self.meanwhile(&branch, self.link.tip_of(&branch).await?),
                 None => Meanwhile::Nothing,
             };
             lock(&self.pushes).is_displaced |= meanwhile != Meanwhile::Nothing;
             if meanwhile != Meanwhile::Moved {
+                let push = Published { branch: branch.clone(), commit: commit.to_owned() };
                 lock(&self.pushes).sent.insert(commit.to_owned());
+                lock(&self.pushes).unanswered = Some(push.clone());
                 let Err(why) = self.link.push(commit, &branch).await else {
-                    self.record_push(Published { branch, commit: commit.to_owned() }, &meanwhile);
+                    self.record_push(push, &meanwhile);
                     return Ok(());
                 };
-                meanwhile = self.meanwhile_on(&branch).await.unwrap_or(Meanwhile::Nothing);
+                let Ok(tip) = self.link.tip_of(&branch).await else { return Err(why) };
+                if tip.as_deref() == Some(commit) {
+                    self.record_push(push, &meanwhile);
+                    return Ok(());
+                }
+                lock(&self.pushes).unanswered = None;
+                meanwhile = self.meanwhile(&branch, tip);
                 if meanwhile != Meanwhile::Moved {
                     return Err(why);
                 }
@@ -135,14 +162,14 @@ impl Branch {
         }
     }
 
-    async fn meanwhile_on(&self, branch: &str) -> Result<Meanwhile, Fault> {
-        let known = self.known_tip(branch);
-        Ok(match self.link.tip_of(branch).await? {
-            tip if tip == known => Meanwhile::Nothing,
+    /// What it means that `branch` is at `tip`.
+    fn meanwhile(&self, branch: &str, tip: Option<String>) -> Meanwhile {
+        match tip {
+            tip if tip == self.known_tip(branch) => Meanwhile::Nothing,
             None => Meanwhile::Deleted,
             Some(tip) if lock(&self.pushes).sent.contains(&tip) => Meanwhile::Nothing,
             Some(_) => Meanwhile::Moved,
-        })
+        }
     }
 
     fn record_push(&self, published: Published, meanwhile: &Meanwhile) {
@@ -152,6 +179,7 @@ impl Branch {
             let mut pushes = lock(&self.pushes);
             // From here on, an earlier commit of ours at the tip means that somebody wound the branch back.
             pushes.sent.clear();
+            pushes.unanswered = None;
             pushes.is_displaced = false;
             pushes.last.replace(published)
         };

@@ -51,10 +51,11 @@ impl Link {
     }
 }
 
+/// It waits until git has ended, so that no lock or child of that command meets the next, or outlives the runner.
 struct CancelOnDrop(Cancel);
 
 impl Drop for CancelOnDrop {
     fn drop(&mut self) {
-        self.0.cancel();
+        self.0.cancel_and_wait();
     }
 }

@@ -8,14 +8,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use backon::Retryable;
-use jern_evidence::{Event, Phase, Topic};
+use jern_evidence::{Event, Phase, Published, Topic};
 use jern_policy::RepoPath;
 use jern_worktree::{Checkpoint, WorkTree};
 use tokio::task::block_in_place;
 
 use self::branch::Branch;
 use self::link::{Link, PAUSES};
-pub(crate) use self::settle::{Settled, settle};
+use self::settle::SCREENSHOTS;
+pub(crate) use self::settle::settle;
 use crate::confine::Confiner;
 use crate::fault::Fault;
 use crate::forge::Pictures;
@@ -24,6 +25,10 @@ use crate::record::{Recorder, redactor};
 use crate::signals::Signals;
 
 const LONGEST_TITLE: usize = 72;
+/// After a signal, a push gets this share of the grace that is left, and asking whether it arrived the other.
+/// The rest is for the pull request and the upload.
+const PUSH_SHARE: f64 = 0.75;
+const ASKING_SHARE: f64 = 0.5;
 
 pub(crate) fn withhold_workflows(tree: &mut WorkTree) {
     let why =
@@ -90,7 +95,23 @@ impl Publisher {
         {
             pushed = self.keep_on_branch(&commit).await;
         }
-        pushed.map_err(|why| Fault::Unpushed(why.into()))
+        match pushed {
+            Err(why) if !self.has_arrived(frozen).await => Err(Fault::Unpushed(why.into())),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether a push that was cut off has put `frozen` on the branch all the same. Notes one that still may.
+    async fn has_arrived(&self, frozen: &Checkpoint) -> bool {
+        if self.branch.unanswered().is_none() {
+            return false;
+        }
+        let has_any = self.signals.within_share_of_grace(ASKING_SHARE, self.branch.catch_up()).await;
+        if let Some(Published { branch, commit }) = self.branch.unanswered() {
+            let note = format!("the push of {commit:.12} to {branch} got no answer, and may have arrived");
+            self.recorder.note(Topic::Repository, note);
+        }
+        has_any.unwrap_or(false) && self.published_commit(frozen).is_some()
     }
 
     /// Leaves the LFS files of `checkpoint` out of the change if the remote does not take their content, so that
@@ -117,7 +138,7 @@ impl Publisher {
         let folder = &self.recorder.folder;
         let files: Vec<_> = folder.screenshots().iter().map(|name| folder.file(name)).collect();
         let commit = self.link.tree.commit_files(&files, &format!("Screenshots of {}\n", self.run_id))?;
-        self.link.push(&commit, &format!("jern-screenshots/{}", self.run_id)).await?;
+        self.link.push(&commit, &format!("{SCREENSHOTS}/{}", self.run_id)).await?;
         let names = files.iter().filter_map(|file| Some(file.file_name()?.to_string_lossy().into_owned()));
         Ok(Pictures { commit, names: names.collect() })
     }
@@ -127,18 +148,17 @@ impl Publisher {
         &self,
         work: impl FnMut() -> F,
     ) -> Result<(), Fault> {
-        self.signals
-            .within_grace(
-                work.retry(PAUSES).notify(|why, _| tracing::debug!(%why, "the remote is tried again")),
-            )
-            .await
+        let tries = work.retry(PAUSES).notify(|why, _| tracing::debug!(%why, "the remote is tried again"));
+        self.signals.within_share_of_grace(PUSH_SHARE, tries).await
     }
 
     async fn commit_and_push(&self, checkpoint: &Checkpoint) -> Result<(), Fault> {
         self.upload_lfs(checkpoint).await?;
         let message = format!("{}\n\nJern-Run: {}\n", self.title, self.run_id);
-        let commit = block_in_place(|| self.link.tree.commit_checkpoint(checkpoint, &message))?;
+        // The parent is what the remote has. A commit that it refused would have it refuse all that follow.
+        self.branch.catch_up().await?;
         let last = self.branch.last_pushed();
+        let commit = block_in_place(|| self.link.tree.commit_on(last.as_deref(), checkpoint, &message))?;
         let Some(commit) = commit.filter(|commit| last.as_ref() != Some(commit)) else { return Ok(()) };
         if last.is_none() && self.link.tree.has_starting_lfs() {
             self.upload_starting_lfs().await;
@@ -148,7 +168,7 @@ impl Publisher {
 
     /// Pushes `commit` again if somebody has taken it off the branch since a checkpoint put it there.
     async fn keep_on_branch(&self, commit: &str) -> Result<(), Fault> {
-        match self.signals.within_grace(self.branch.still_holds(commit)).await {
+        match self.signals.within_share_of_grace(ASKING_SHARE, self.branch.still_holds(commit)).await {
             Ok(true) => Ok(()),
             Ok(false) => self.persist(|| self.branch.put(commit)).await,
             Err(_) => {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use backon::Retryable;
-use jern_worktree::{Cancel, Continued, Origin, Remote};
+use jern_worktree::{Cancel, Continued, Heads, Origin, Place, Remote, WorkTree};
 
 use super::link::PAUSES;
 use crate::fault::{Fault, require};
@@ -11,16 +11,39 @@ use crate::plan::Target;
 use crate::record::console::Console;
 use crate::spec::is_run_id;
 
+/// The branches that hold screenshots are named for their runs, beneath this.
+pub(super) const SCREENSHOTS: &str = "jern-screenshots";
+
 /// What the remote said before the start.
 pub(crate) struct Settled {
-    pub(crate) remote: Remote,
-    /// The attempt's branch, if it exists. The attempt then starts from it.
-    pub(crate) continued: Option<Continued>,
+    remote: Remote,
+    branch: String,
+    /// Its branches, unless it could not be reached.
+    heads: Option<Heads>,
     /// The pull request's base.
     pub(crate) base: String,
 }
 
-/// Checks that publishing can never write the base branch. An `origin` that is a folder becomes its last commit.
+impl Settled {
+    /// Makes the work tree, from the attempt's branch if that exists. Refuses a remote that will take no push.
+    pub(crate) fn make_tree(self, place: Place, origin: &Origin) -> Result<WorkTree, Fault> {
+        let Self { remote, branch, heads, .. } = self;
+        let cancel = place.cancel.clone();
+        let has_branch = heads.as_ref().is_some_and(|heads| heads.names.contains(&branch));
+        let continued = has_branch.then(|| Continued { remote: remote.clone(), branch: branch.clone() });
+        let tree =
+            WorkTree::create_to_publish(place, origin, continued.as_ref(), &remote).map_err(Fault::bad)?;
+        match heads.and_then(|_| tree.refusal_of_pushes(&remote, &branch, &cancel)) {
+            Some(why) => {
+                Err(Fault::bad(format!("publish.token: the remote takes no push from this login: {why}")))
+            }
+            None => Ok(tree),
+        }
+    }
+}
+
+/// Checks that publishing can succeed, and can never write the base branch. An `origin` that is a folder becomes
+/// its last commit.
 pub(crate) async fn settle(
     target: &Target,
     origin: &mut Origin,
@@ -39,13 +62,13 @@ pub(crate) async fn settle(
     };
     let remote = target.remote().await?;
     let branch = &target.branch;
-    let look = || async { tokio::task::block_in_place(|| remote.look(branch, cancel)) };
+    let look = || async { tokio::task::block_in_place(|| remote.heads(cancel)) };
     // Not knowing that the branch exists would cost the attempt its push.
-    let known = match look.retry(PAUSES).await {
-        Ok(known) => known,
+    let heads = match look.retry(PAUSES).await {
+        Ok(heads) => Some(heads),
         Err(why) if branch.strip_prefix("jern/").is_some_and(is_run_id) => {
             console.warn(&format!("the remote cannot be reached now, and each push will try again: {why}"));
-            Default::default()
+            None
         }
         Err(why) => {
             return Err(Fault::bad(format!(
@@ -53,14 +76,36 @@ pub(crate) async fn settle(
             )));
         }
     };
-    let base = target.base.as_deref().or(known.default.as_deref()).unwrap_or("main");
+    let default = heads.as_ref().and_then(|heads| heads.default.as_deref());
+    let base = target.base.as_deref().or(default).unwrap_or("main");
     let start = start.as_deref().map(|name| name.trim_start_matches("refs/heads/"));
     require(
-        ![Some(base), known.default.as_deref(), start].contains(&Some(branch)),
+        ![Some(base), default, start].contains(&Some(branch)),
         format!("publish.branch: {branch} is the base or the starting branch, which an attempt never writes"),
     )?;
-    let continued = known.has_branch.then(|| Continued { remote: remote.clone(), branch: branch.clone() });
-    Ok(Settled { base: base.to_owned(), remote, continued })
+    if let Some(heads) = &heads {
+        require_possible(target, base, heads)?;
+    }
+    Ok(Settled { base: base.to_owned(), remote, branch: branch.clone(), heads })
+}
+
+/// Refuses what the remote's branches show would fail at the end.
+fn require_possible(target: &Target, base: &str, heads: &Heads) -> Result<(), Fault> {
+    let branch = &target.branch;
+    if let Some(other) = heads.in_the_way_of(branch) {
+        return Err(Fault::bad(format!(
+            "publish.branch: git cannot have {branch} beside the remote's branch {other}; choose another name"
+        )));
+    }
+    require(
+        !(target.shows_screenshots && heads.names.contains(SCREENSHOTS)),
+        format!("publish.screenshots: git cannot have their branch beside the remote's branch {SCREENSHOTS}"),
+    )?;
+    let needs_base = target.base.is_some() || target.forge.is_some();
+    require(
+        !needs_base || heads.names.contains(base),
+        format!("publish.base: the remote has no branch {base}"),
+    )
 }
 
 fn require_committed(path: &Path) -> Result<(), Fault> {

@@ -49,10 +49,15 @@ impl Tools {
 #[async_trait::async_trait]
 impl Machine for Tools {
     fn resolve(&self, path: &str) -> Result<RepoPath, Unresolved> {
-        self.tree.resolve(path).map_err(|error| match error {
-            FileError::Outside(_) | FileError::InGit(_) => Unresolved::Forbidden(error.to_string()),
-            _ => Unresolved::Broken(error.to_string()),
-        })
+        self.tree.resolve(path).map_err(unresolved)
+    }
+
+    fn resolve_patched(&self, path: &str, patch: &str) -> Result<RepoPath, Unresolved> {
+        self.tree.resolve_patched(path, patch).map_err(unresolved)
+    }
+
+    fn is_ignored(&self, path: &RepoPath) -> bool {
+        self.tree.is_ignored(path)
     }
 
     async fn read_file(&self, path: RepoPath) -> Result<String, String> {
@@ -156,5 +161,12 @@ impl Machine for Tools {
 
     fn notes(&self) -> Vec<String> {
         self.recorder.notes()
+    }
+}
+
+fn unresolved(error: FileError) -> Unresolved {
+    match error {
+        FileError::Outside(_) | FileError::InGit(_) => Unresolved::Forbidden(error.to_string()),
+        _ => Unresolved::Broken(error.to_string()),
     }
 }

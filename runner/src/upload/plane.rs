@@ -40,7 +40,11 @@ impl Plane<'_> {
                 .map_err(BoxError::from);
             self.post(route, kind, length, StreamBody::new(chunks).boxed_unsync()).await
         };
-        let uploaded = send_parcels(folder, None, send).await?;
+        let missed = send_parcels(folder, None, send).await;
+        // The completion vouches for these two, so it waits for a later upload that may bring them.
+        if missed.awaits(Parcel::Trace) || missed.awaits(Parcel::Receipt) {
+            return missed.judge();
+        }
         let outcome = match receipt.outcome {
             Outcome::Unchanged => Outcome::Success,
             Outcome::TimedOut => Outcome::Failure,
@@ -57,7 +61,9 @@ impl Plane<'_> {
         let complete = async || {
             self.post("complete", "application/json", completion.len() as u64, full(completion.clone())).await
         };
-        persist(0, complete).await.map_err(|fault| fault.about("complete"))?;
+        let completed = persist(0, complete).await;
+        let uploaded = missed.judge()?;
+        completed.map_err(|fault| fault.about("complete"))?;
         Ok(uploaded)
     }
 
@@ -76,6 +82,9 @@ impl Plane<'_> {
         match status {
             _ if status.is_success() => Ok(()),
             StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => Err(Miss::Passing(why)),
+            StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED | StatusCode::NOT_IMPLEMENTED => {
+                Err(Miss::NoPlace(why))
+            }
             _ if status.is_server_error() => Err(Miss::Passing(why)),
             _ => Err(Miss::Lasting(why)),
         }

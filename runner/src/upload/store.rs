@@ -56,7 +56,7 @@ pub(super) async fn upload(
         name if stored.iter().any(|stored| stored.name == name) => Ok(()),
         name => Ok(store.put(&name, file).await?),
     };
-    let uploaded = send_parcels(folder, Some(recipients), send).await?;
+    let uploaded = send_parcels(folder, Some(recipients), send).await.judge()?;
     persist(0, async || {
         audit::record(&store, Action::Upload, run_id, Some(receipt)).await.map_err(Miss::lasting)
     })

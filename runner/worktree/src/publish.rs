@@ -192,7 +192,7 @@ impl WorkTree {
     }
 
     /// Whether `commit` of this attempt's, or else the starting point, holds just what `checkpoint` may publish.
-    pub fn holds(&self, commit: Option<&str>, checkpoint: &Checkpoint) -> bool {
+    fn holds(&self, commit: Option<&str>, checkpoint: &Checkpoint) -> bool {
         self.memory().commits.tree_of(commit).unwrap_or(&self.start.tree) == checkpoint.change.kept_tree
     }
 

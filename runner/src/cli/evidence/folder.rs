@@ -65,8 +65,8 @@ pub(super) async fn upload(folder: &Folder, spec_file: Option<&Path>) -> Result<
     require(is_run_id(&receipt.run_id), "the trace has no valid run_id")?;
     let uploaded =
         crate::upload::upload(&plan.to, folder, &receipt, &connector).await.map_err(Fault::broken)?;
-    if let Some(why) = uploaded.browser_error {
-        console::complain(&format!("the pictures were not delivered: {why}"));
+    for warning in uploaded.warnings() {
+        console::complain(&warning);
     }
     Ok(format!("Uploaded {}.\n", receipt.run_id))
 }

@@ -1,6 +1,7 @@
 //! Standard error: progress, and the agent's output. A reader that stalls never holds up an attempt's end.
 
 mod format;
+mod outlet;
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,6 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use self::format::{AgentOutput, Kind};
 pub(crate) use self::format::{LogFormat, name_run};
+use self::outlet::Outlet;
 
 const MAX_QUEUED: usize = 256;
 const FLUSH_TIME: Duration = Duration::from_secs(2);
@@ -131,12 +133,12 @@ pub(super) fn diagnose(message: &str) {
 }
 
 fn write_now(kind: Kind, text: &str) {
-    let _ = std::io::stderr().write_all(format::line(kind, text).as_bytes());
+    Outlet::Errors.write(&format::line(kind, text));
 }
 
-/// Prints a command's result. A reader that has left, as `head` does, is no error.
+/// Prints a command's result.
 pub(crate) fn print(text: &str) {
-    let _ = std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush());
+    Outlet::Output.write(text);
 }
 
 /// The width of standard output, if it is a terminal.
