@@ -22,6 +22,7 @@ mod confine;
 mod plan;
 
 mod forge;
+mod kms;
 
 mod spec;
 

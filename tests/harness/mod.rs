@@ -1,5 +1,6 @@
 //! One small world for each test: a folder, a repository in it, a home, and a network namespace.
 
+mod cloud;
 mod git_host;
 mod origin;
 mod registry;

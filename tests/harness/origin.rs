@@ -90,11 +90,13 @@ impl World {
                 "curl -s -o /dev/null -w '%{{http_code}}' -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' -u test-key:test-secret http://127.0.0.1:8333/{path}"
             )
         };
-        super::wait_until("the bucket is made", || self.outside(&put("bucket")) == "200");
+        // A try that fails while the server starts may have made the bucket all the same.
+        super::wait_until("the bucket is made", || ["200", "409"].contains(&&*self.outside(&put("bucket"))));
         super::wait_until("the bucket takes data", || {
             self.outside(&(put("bucket/probe") + " -d probe")) == "200"
         });
-        self.set("AWS_ENDPOINT_URL", "http://127.0.0.1:8333")
+        self.without_instance_role()
+            .set("AWS_ENDPOINT_URL", "http://127.0.0.1:8333")
             .set("AWS_ACCESS_KEY_ID", "test-key")
             .set("AWS_SECRET_ACCESS_KEY", "test-secret");
         "s3://bucket"

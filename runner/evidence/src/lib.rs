@@ -39,7 +39,7 @@ pub use detail::{Detail, SetAside, Toolchain, Topic};
 pub use error::Error;
 pub use event::*;
 pub use folder::{Folder, sha256};
-pub use parcel::{Identities, Parcel, Recipients};
+pub use parcel::{DataKey, Identities, Parcel, Recipients};
 pub use receipt::Receipt;
 pub use redact::{RedactedStream, Redactor};
 pub use render::{markdown_text, terminal_text};

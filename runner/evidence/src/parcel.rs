@@ -118,6 +118,34 @@ impl Parcel {
     }
 }
 
+/// A key that a key management service made, as an age identity of either kind.
+pub struct DataKey {
+    classic: age::x25519::Identity,
+    post_quantum: age::pq::Identity,
+}
+
+impl DataKey {
+    /// The identities whose secret is `bytes`.
+    pub fn new(bytes: &[u8; 32]) -> Option<Self> {
+        let text = |kind| bech32::encode_upper::<bech32::Bech32>(bech32::Hrp::parse(kind).ok()?, bytes).ok();
+        Some(Self {
+            classic: text("AGE-SECRET-KEY-")?.parse().ok()?,
+            post_quantum: text("AGE-SECRET-KEY-PQ-")?.parse().ok()?,
+        })
+    }
+}
+
+impl FromIterator<DataKey> for Identities {
+    fn from_iter<Keys: IntoIterator<Item = DataKey>>(keys: Keys) -> Self {
+        let mut identities = Self(Vec::new());
+        for key in keys {
+            identities.0.push(Box::new(key.classic));
+            identities.0.push(Box::new(key.post_quantum));
+        }
+        identities
+    }
+}
+
 /// Those who can read what is stored.
 pub struct Recipients(Vec<Box<dyn age::Recipient + Send + Sync>>);
 
@@ -135,6 +163,18 @@ impl Recipients {
         } else {
             Ok(Self(recipients))
         }
+    }
+
+    /// The holder of `key`, and those of `keys`, which may be none.
+    pub fn with_data_key(key: &DataKey, keys: &[String]) -> Result<Self, String> {
+        let mut recipients = if keys.is_empty() { Vec::new() } else { Self::parse(keys)?.0 };
+        // age does not mix the two kinds in one file.
+        if keys.iter().any(|key| key.parse::<age::pq::Recipient>().is_ok()) {
+            recipients.push(Box::new(key.post_quantum.to_public()));
+        } else {
+            recipients.push(Box::new(key.classic.to_public()));
+        }
+        Ok(Self(recipients))
     }
 
     /// Encrypts what `write` writes, into `to`.
@@ -182,5 +222,22 @@ impl Identities {
         age::Decryptor::new(from)
             .and_then(|encrypted| encrypted.decrypt(self.0.iter().map(|identity| &**identity as _)))
             .map_err(io::Error::other)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_data_key_stands_beside_a_recipient_of_either_kind() {
+        let key = |byte| DataKey::new(&[byte; 32]).unwrap();
+        for other in [key(2).classic.to_public().to_string(), key(2).post_quantum.to_public().to_string()] {
+            let mut encrypted = Vec::new();
+            let recipients = Recipients::with_data_key(&key(1), &[other]).unwrap();
+            recipients.encrypt(&mut encrypted, |to| to.write_all(b"plain")).unwrap();
+            let opens = |byte| Identities::from_iter([key(byte)]).decrypt(&encrypted[..]).is_ok();
+            assert_eq!([1, 2, 3].map(opens), [true, true, false]);
+        }
     }
 }

@@ -16,7 +16,7 @@ use crate::agent::{Agent, AgentLog, gateway};
 use crate::confine::{Confiner, Scratch, chromium};
 use crate::environment::Environment;
 use crate::fault::{Fault, require};
-use crate::plan::{Plan, PolicyFiles, Receiver, Upload, policy_warnings};
+use crate::plan::{Plan, PolicyFiles, Readers, Receiver, Upload, policy_warnings};
 use crate::publish;
 use crate::record::console::Console;
 use crate::record::{Recorder, redactor};
@@ -130,6 +130,9 @@ async fn read_keys(plan: &Plan) -> Result<Option<SigningKey>, Fault> {
     }
     if let Some(Upload { to: Receiver::Plane { token, .. }, .. }) = &plan.upload {
         read_optional(token.as_ref(), "evidence.token").await?;
+    }
+    if let Some(Upload { to: Receiver::Store { readers: Readers::Service(kms, _), .. }, .. }) = &plan.upload {
+        kms.try_token().await?;
     }
     let Some(pem) = read_optional(plan.signing_key.as_ref(), NAME).await? else { return Ok(None) };
     SigningKey::from_pem(&pem).map(Some).map_err(|fault| Fault::bad(fault).about(NAME))

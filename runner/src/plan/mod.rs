@@ -21,7 +21,7 @@ use jern_sandbox::Landlock;
 use jern_store::Location;
 
 pub(crate) use self::agent::{AgentPlan, Program};
-pub(crate) use self::evidence::{Receiver, Upload};
+pub(crate) use self::evidence::{Readers, Receiver, Upload};
 pub(crate) use self::gateway::GatewayPlan;
 pub(crate) use self::limits::Limits;
 pub(crate) use self::network::connector;

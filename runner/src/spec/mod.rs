@@ -231,6 +231,17 @@ sections! {
         pub(crate) recipients: Vec<String>,
         /// An Ed25519 private key in PEM.
         pub(crate) signing_key: Option<Credential>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub(crate) kms: Option<KeyService>,
+    }
+
+    /// The key that wraps each run's data key, for a store.
+    #[derive(Serialize)]
+    pub(crate) struct KeyService {
+        /// `awskms:///` and a key's id, alias or ARN; or `hashivault://` and a transit key, at `VAULT_ADDR`.
+        pub(crate) url: String,
+        /// In place of `VAULT_TOKEN`, or of `AWS_SESSION_TOKEN`.
+        pub(crate) token: Option<Credential>,
     }
 }
 
@@ -265,8 +276,9 @@ impl Environment {
 impl Spec {
     /// The files that its credentials are read from.
     pub(crate) fn credential_files(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let Destination { token, signing_key, .. } = &mut self.evidence;
+        let Destination { token, signing_key, kms, .. } = &mut self.evidence;
         let mut named = vec![&mut self.repo.token, &mut self.gateway.key, token, signing_key];
+        named.extend(kms.as_mut().map(|kms| &mut kms.token));
         if let Some(publish) = &mut self.publish {
             named.push(&mut publish.token);
             named.extend(publish.github.as_mut().map(|github| &mut github.checks_token));

@@ -12,32 +12,46 @@ use crate::support::random_hex;
 const FOLDER: &str = "audit";
 const COLUMNS: [&str; 7] = ["ts", "action", "run_id", "by", "outcome", "denied", "refused"];
 
+/// What a record is of. Its fields go into the record too.
 #[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub(crate) enum Action {
+#[serde(tag = "action", rename_all = "kebab-case")]
+pub(crate) enum Action<'a> {
     Upload,
     Fetch,
+    /// A key management service gave out the run's data key.
+    Unwrap {
+        kms: &'a str,
+    },
+    /// Written first, so that nothing is removed while the log cannot be written.
+    RemovalStarted,
+    RemovalFailed {
+        why: &'a str,
+    },
+    /// Nothing of the run is left.
     Purge,
 }
 
 pub(crate) async fn record(
     store: &Store,
-    action: Action,
+    action: Action<'_>,
     run_id: &str,
     receipt: Option<&Receipt>,
 ) -> Result<(), Fault> {
     let now = jiff::Timestamp::now();
     let by = std::env::var("USER").unwrap_or_else(|_| format!("uid {}", rustix::process::geteuid().as_raw()));
-    let record = json!({
+    let mut record = json!({
         "schema_version": 1,
         "ts": format!("{now:.3}"),
-        "action": action,
+        "action": null,
         "run_id": run_id,
         "by": by,
         "outcome": receipt.map(|receipt| receipt.outcome),
         "denied": receipt.map(|receipt| receipt.policy.denied),
         "refused": receipt.map(|receipt| receipt.network.traffic.refused.values().sum::<u64>()),
     });
+    for (key, value) in json!(action).as_object().into_iter().flatten() {
+        record[key] = value.clone();
+    }
     let name = format!("{FOLDER}/{:020}-{}.json", now.as_microsecond(), random_hex()?);
     let created = store.create(&name, record.to_string().into()).await;
     created.map_err(|why| Fault::broken(why).about("the audit log cannot be written"))?;

@@ -1,6 +1,7 @@
 //! Sending an attempt's evidence off the machine, which is about to be destroyed.
 
 pub(crate) mod audit;
+pub(crate) mod data_keys;
 mod parcels;
 mod plane;
 pub(crate) mod store;
@@ -25,8 +26,8 @@ pub(crate) async fn upload(
                 .upload(folder, receipt)
                 .await
         }
-        Receiver::Store { location, recipients } => {
-            store::upload(location, recipients, folder, receipt).await
+        Receiver::Store { location, readers } => {
+            store::upload(location, readers, folder, receipt, connector).await
         }
     }
 }

@@ -15,7 +15,7 @@ use crate::fault::Fault;
 /// Five tries in all. What keeps being refused is given up within seconds.
 const PAUSES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(200)).with_max_times(4);
-/// A try may take this long, and a second more for each `SLOWEST_RATE` bytes.
+/// A try may take this long, and a second more for each `SLOWEST_RATE` bytes. One that is still sending goes on.
 const TRY_TIME: Duration = Duration::from_secs(10);
 const SLOWEST_RATE: u64 = 256 << 10;
 const MAX_STALLS: usize = 2;
@@ -90,6 +90,11 @@ impl Miss {
     }
 }
 
+/// Those that have anything in them, or that evidence must have.
+pub(super) fn parcels_of(folder: &Folder) -> impl Iterator<Item = Parcel> {
+    Parcel::ALL.into_iter().filter(|parcel| !parcel.is_optional() || !parcel.contents(folder).is_empty())
+}
+
 /// Packs and sends each parcel that has anything in it, whatever becomes of the others.
 pub(super) async fn send_parcels(
     folder: &Folder,
@@ -97,10 +102,7 @@ pub(super) async fn send_parcels(
     send: impl AsyncFn(Parcel, File) -> Result<(), Miss>,
 ) -> Missed {
     let mut missed = Vec::new();
-    for parcel in Parcel::ALL {
-        if parcel.is_optional() && parcel.contents(folder).is_empty() {
-            continue;
-        }
+    for parcel in parcels_of(folder) {
         let sent = async {
             let pack_in = |place: &Path| pack(parcel, folder, recipients, place);
             // The evidence may have left no room beside it.
@@ -141,7 +143,7 @@ pub(super) async fn persist<T>(bytes: u64, attempt: impl AsyncFn() -> Result<T, 
 async fn try_often<T>(bytes: u64, attempt: impl AsyncFn() -> Result<T, Miss>) -> Result<T, Miss> {
     let limit = TRY_TIME + Duration::from_secs(bytes / SLOWEST_RATE);
     let in_time =
-        || async { tokio::time::timeout(limit, attempt()).await.unwrap_or(Err(Miss::Stalled(limit))) };
+        || async { jern_store::while_sending(limit, attempt()).await.unwrap_or(Err(Miss::Stalled(limit))) };
     let mut stalls = 0;
     let is_worth_another = |miss: &Miss| {
         tracing::debug!(%miss, "an upload missed");

@@ -6,13 +6,16 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use jern_evidence::{Folder, Identities, Parcel, Receipt, Recipients};
+use jern_proxy::Connector;
 use jern_store::{Location, Store, Stored};
 use serde_json::{Value, json};
 
 use super::audit::{self, Action};
-use super::parcels::{Miss, Uploaded, persist, send_parcels};
+use super::data_keys;
+use super::parcels::{Miss, Uploaded, parcels_of, persist, send_parcels};
 use crate::confine::Scratch;
 use crate::fault::Fault;
+use crate::plan::Readers;
 use crate::spec::is_run_id;
 
 /// Whoever writes this first owns the run's folder. It names the receipt, so that a repeat is known as one.
@@ -35,28 +38,36 @@ fn object(run_id: &str, parcel: Parcel) -> String {
 
 pub(super) async fn upload(
     location: &Location,
-    recipients: &Recipients,
+    readers: &Readers,
     folder: &Folder,
     receipt: &Receipt,
+    connector: &Connector,
 ) -> Result<Uploaded, Fault> {
     let store = location.open()?;
     let run_id = &receipt.run_id;
-    let name = format!("{run_id}/{CLAIM}");
-    let claim = json!({"schema_version": VERSION, "receipt_digest": receipt.digest()}).to_string();
-    let stored = persist(0, async || {
-        if !store.create(&name, claim.clone().into()).await? && store.read(&name).await? != claim.as_bytes() {
-            return Err(Miss::Lasting(format!(
-                "the store already holds another attempt as {run_id}, and a run is written once"
-            )));
-        }
-        Ok(store.list(run_id).await?)
-    })
-    .await?;
-    let send = async |parcel, file: File| match object(run_id, parcel) {
-        name if stored.iter().any(|stored| stored.name == name) => Ok(()),
-        name => Ok(store.put(&name, file).await?),
+    let stored = persist(0, async || Ok(store.list(run_id).await?)).await?;
+    let is_stored = |parcel| stored.iter().any(|stored| stored.name == object(run_id, parcel));
+    let send = async |parcel, file: File| {
+        if is_stored(parcel) { Ok(()) } else { Ok(store.put(&object(run_id, parcel), file).await?) }
     };
-    let uploaded = send_parcels(folder, Some(recipients), send).await.judge()?;
+    let uploaded = match readers {
+        _ if parcels_of(folder).all(is_stored) => {
+            claim(&store, receipt).await?;
+            Uploaded::default()
+        }
+        Readers::Recipients(recipients) => {
+            claim(&store, receipt).await?;
+            send_parcels(folder, Some(recipients), send).await.judge()?
+        }
+        Readers::Service(kms, others) => {
+            // First, so that the store gets nothing while the service is out of reach.
+            let (key, wrapped) = kms.new_data_key(run_id, connector).await?;
+            let recipients = Recipients::with_data_key(&key, others).map_err(Fault::broken)?;
+            claim(&store, receipt).await?;
+            persist(0, async || Ok(data_keys::save(&store, run_id, &wrapped).await?)).await?;
+            send_parcels(folder, Some(&recipients), send).await.judge()?
+        }
+    };
     persist(0, async || {
         audit::record(&store, Action::Upload, run_id, Some(receipt)).await.map_err(Miss::lasting)
     })
@@ -64,25 +75,56 @@ pub(super) async fn upload(
     Ok(uploaded)
 }
 
+/// Fails if the run's folder is another attempt's.
+async fn claim(store: &Store, receipt: &Receipt) -> Result<(), Fault> {
+    let run_id = &receipt.run_id;
+    let name = format!("{run_id}/{CLAIM}");
+    let claim = json!({"schema_version": VERSION, "receipt_digest": receipt.digest()}).to_string();
+    persist(0, async || {
+        if store.create(&name, claim.clone().into()).await? || store.read(&name).await? == claim.as_bytes() {
+            return Ok(());
+        }
+        Err(Miss::Lasting(format!(
+            "the store already holds another attempt as {run_id}, and a run is written once"
+        )))
+    })
+    .await
+}
+
 /// Each run's objects, by its id.
-pub(crate) async fn runs(store: &Store) -> Result<BTreeMap<String, Vec<Stored>>, jern_store::Error> {
+pub(crate) fn by_run(objects: Vec<Stored>) -> BTreeMap<String, Vec<Stored>> {
     let mut runs: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for stored in store.list("").await? {
+    for stored in objects {
         if let Some((run_id, _)) = stored.name.split_once('/').filter(|(run_id, _)| is_run_id(run_id)) {
             runs.entry(run_id.to_owned()).or_default().push(stored);
         }
     }
-    Ok(runs)
+    runs
 }
 
-/// Removes a run, and goes on until the store itself lists nothing of it.
-pub(crate) async fn remove(store: &Store, run_id: &str) -> Result<(), Fault> {
+/// Removes a run with its old versions. The audit log has it as purged only once nothing of it is left.
+///
+/// The inner error says what remains. The outer is the log's, without which no other run may be removed.
+pub(crate) async fn purge(store: &Store, run_id: &str) -> Result<Result<(), Fault>, Fault> {
+    audit::record(store, Action::RemovalStarted, run_id, None).await?;
+    let removed = remove(store, run_id).await;
+    match &removed {
+        Ok(()) => audit::record(store, Action::Purge, run_id, None).await?,
+        Err(why) => {
+            audit::record(store, Action::RemovalFailed { why: &why.to_string() }, run_id, None).await?
+        }
+    }
+    Ok(removed)
+}
+
+/// Goes on until the store itself lists nothing of the run.
+async fn remove(store: &Store, run_id: &str) -> Result<(), Fault> {
     let remove_all = || async {
         for object in store.list(run_id).await? {
             store.remove(&object.name).await?;
         }
         if store.list(run_id).await?.is_empty() {
-            return Ok(());
+            return Ok(store.remove_versions(run_id).await?);
         }
         Err(Miss::Passing(format!("the store still lists {run_id} after its removal")))
     };

@@ -10,20 +10,27 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod aws;
+mod patience;
+mod versions;
+
 use std::fs::{DirBuilder, File};
 use std::io::{self, Seek, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_util::{StreamExt, TryStreamExt};
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::AmazonS3ConfigKey;
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
-use object_store::{ClientOptions, GetResultPayload, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
 use tokio::io::AsyncWriteExt;
+
+pub use self::aws::Aws;
+pub use self::patience::while_sending;
+use self::versions::Versions;
 
 const PART_BYTES: usize = 8 << 20;
 const MAX_LISTED: usize = 1_000_000;
@@ -45,7 +52,11 @@ pub enum Error {
 
 /// An open store. Its clones share it.
 #[derive(Clone, Debug)]
-pub struct Store(Arc<dyn ObjectStore>);
+pub struct Store {
+    files: Arc<dyn ObjectStore>,
+    /// None where there can be no versions.
+    versions: Option<Arc<Versions>>,
+}
 
 /// One file in a listing.
 #[derive(Clone, Debug)]
@@ -91,38 +102,31 @@ impl Location {
         if let Self::Folder(folder) = self { Some(folder) } else { None }
     }
 
-    /// Opens the store. A bucket takes its credentials, region and endpoint from the usual `AWS_` variables.
+    /// Opens the store. A bucket takes its credentials, region and endpoint from [`Aws::from_env`].
     pub fn open(&self) -> Result<Store, Error> {
-        Ok(Store(match self {
+        match self {
             Self::Folder(folder) => {
                 DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-                Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_automatic_cleanup(true))
+                let files = LocalFileSystem::new_with_prefix(folder)?.with_automatic_cleanup(true);
+                Ok(Store { files: Arc::new(files), versions: None })
             }
             Self::Bucket { name, prefix } => {
-                // Only an endpoint that the operator wrote can be plain HTTP.
-                let client = ClientOptions::new().with_allow_http(true).with_timeout_disabled();
-                let client = client
-                    .with_connect_timeout(Duration::from_secs(5))
-                    .with_read_timeout(Duration::from_secs(30));
-                let retry = RetryConfig {
-                    max_retries: 3,
-                    retry_timeout: Duration::from_secs(10),
-                    ..RetryConfig::default()
-                };
-                let bucket = AmazonS3Builder::from_env()
-                    .with_bucket_name(name)
-                    .with_client_options(client)
-                    .with_retry(retry);
-                Arc::new(PrefixStore::new(bucket.build()?, prefix.as_str()))
+                let aws = Aws::from_env()?;
+                let bucket = aws.bucket(name).build()?;
+                let versions = Versions::new(&aws, name, prefix, bucket.credentials())?;
+                Ok(Store {
+                    files: Arc::new(PrefixStore::new(bucket, prefix.as_str())),
+                    versions: Some(Arc::new(versions)).filter(|_| !aws.is_on(AmazonS3ConfigKey::S3Express)),
+                })
             }
-        }))
+        }
     }
 }
 
 impl Store {
     /// The file, to be read from its start, if it is there. One from a bucket is first copied into `spool`.
     pub async fn get(&self, name: &str, mut spool: File) -> Result<Option<File>, Error> {
-        let found = match self.0.get(&name.into()).await {
+        let found = match self.files.get(&name.into()).await {
             Err(object_store::Error::NotFound { .. }) => return Ok(None),
             found => found?,
         };
@@ -145,7 +149,7 @@ impl Store {
     pub async fn put(&self, name: &str, mut file: File) -> Result<(), Error> {
         file.rewind()?;
         let mut writer =
-            BufWriter::with_capacity(self.0.clone(), name.into(), PART_BYTES).with_max_concurrency(2);
+            BufWriter::with_capacity(self.files.clone(), name.into(), PART_BYTES).with_max_concurrency(2);
         let mut reader = tokio::io::BufReader::with_capacity(1 << 20, tokio::fs::File::from_std(file));
         if let Err(cause) = tokio::io::copy_buf(&mut reader, &mut writer).await {
             let _ = writer.abort().await;
@@ -156,7 +160,7 @@ impl Store {
 
     /// Writes a small file, unless that name is taken. Returns whether it did.
     pub async fn create(&self, name: &str, bytes: Vec<u8>) -> Result<bool, Error> {
-        match self.0.put_opts(&name.into(), bytes.into(), object_store::PutMode::Create.into()).await {
+        match self.files.put_opts(&name.into(), bytes.into(), object_store::PutMode::Create.into()).await {
             Err(object_store::Error::AlreadyExists { .. }) => Ok(false),
             written => Ok(written.map(|_| true)?),
         }
@@ -164,7 +168,7 @@ impl Store {
 
     /// A small file's bytes.
     pub async fn read(&self, name: &str) -> Result<Vec<u8>, Error> {
-        let found = self.0.get(&name.into()).await?;
+        let found = self.files.get(&name.into()).await?;
         if found.meta.size > PART_BYTES as u64 {
             return Err(io::Error::from(io::ErrorKind::FileTooLarge).into());
         }
@@ -173,7 +177,7 @@ impl Store {
 
     /// All that lies beneath `folder`, by name.
     pub async fn list(&self, folder: &str) -> Result<Vec<Stored>, Error> {
-        let listing = self.0.list(Some(&folder.into())).take(MAX_LISTED + 1);
+        let listing = self.files.list(Some(&folder.into())).take(MAX_LISTED + 1);
         let stored = listing.map_ok(|meta| Stored {
             name: meta.location.to_string(),
             bytes: meta.size,
@@ -187,9 +191,25 @@ impl Store {
         Ok(stored)
     }
 
+    /// What a bucket with versions still keeps beneath `folder` of files that were removed or replaced.
+    pub async fn list_old_versions(&self, folder: &str) -> Result<Vec<Stored>, Error> {
+        match &self.versions {
+            Some(versions) => versions.hidden(folder).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    /// Removes every version of the files beneath `folder`, once those are removed. Fails if any remains.
+    pub async fn remove_versions(&self, folder: &str) -> Result<(), Error> {
+        match &self.versions {
+            Some(versions) => versions.remove(folder).await,
+            None => Ok(()),
+        }
+    }
+
     /// Removes a file. One that is not there is no error.
     pub async fn remove(&self, name: &str) -> Result<(), Error> {
-        match self.0.delete(&name.into()).await {
+        match self.files.delete(&name.into()).await {
             Err(object_store::Error::NotFound { .. }) => Ok(()),
             removed => Ok(removed?),
         }

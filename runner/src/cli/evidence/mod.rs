@@ -14,7 +14,7 @@ use jern_evidence::{Folder, Receipt};
 
 use self::folder::Dir;
 use self::gate::Gate;
-use self::store::{AuditFormat, StoreUrl};
+use self::store::{AuditFormat, Keys, StoreUrl};
 use crate::fault::Fault;
 use crate::record::console;
 
@@ -67,9 +67,8 @@ pub(super) enum Command {
         store: StoreUrl,
         /// As `evidence list` shows it
         run_id: String,
-        /// An age identity file
-        #[arg(long, short, value_name = "FILE")]
-        identity: PathBuf,
+        #[command(flatten)]
+        keys: Keys,
         /// Where the evidence goes [default: a folder named after the run]
         #[arg(long, value_name = "DIR")]
         out: Option<PathBuf>,
@@ -112,9 +111,9 @@ pub(super) async fn run(command: Command) -> Result<ExitCode, Fault> {
         Command::List { store, identity, json } => {
             store::list(&store.open()?, identity.as_deref(), json).await?
         }
-        Command::Fetch { store, run_id, identity, out } => {
+        Command::Fetch { store, run_id, keys, out } => {
             let out = out.unwrap_or_else(|| run_id.clone().into());
-            store::fetch(&store.open()?, &run_id, &identity, &out).await?
+            store::fetch(&store.open()?, &run_id, &keys, &out).await?
         }
         Command::Purge { store, older_than, dry_run } => {
             store::purge(&store.open()?, older_than, dry_run).await?

@@ -1,6 +1,6 @@
 //! The `evidence` commands that work on a store.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use jern_evidence::{Folder, Identities, Parcel, Receipt, plural};
 use jern_store::{Location, Store, Stored};
@@ -8,9 +8,10 @@ use serde_json::{Value, json};
 
 use super::folder::{read_key, verify};
 use crate::fault::{Fault, require, require_folder};
-use crate::spec::is_run_id;
-use crate::upload::audit::{self, Action};
-use crate::upload::store;
+use crate::plan::connector;
+use crate::record::console;
+use crate::spec::{Spec, is_run_id};
+use crate::upload::{audit, data_keys, store};
 
 #[derive(clap::Args)]
 pub(in crate::cli) struct StoreUrl {
@@ -46,7 +47,7 @@ pub(super) async fn list(store: &Store, identity: Option<&Path>, as_json: bool) 
     let identities = identity.map(|file| read_key(file, Identities::parse)).transpose()?;
     let mut runs = Vec::new();
     let mut text = String::new();
-    for (run_id, objects) in store::runs(store).await? {
+    for (run_id, objects) in store::by_run(store.list("").await?) {
         let mut outcome = None;
         if let Some(identities) = &identities {
             let receipt = store::open(store, &run_id, Parcel::Receipt, identities).await.ok().flatten();
@@ -68,10 +69,33 @@ pub(super) async fn list(store: &Store, identity: Option<&Path>, as_json: bool) 
     Ok(if as_json { format!("{:#}\n", Value::from(runs)) } else { text })
 }
 
-pub(super) async fn fetch(store: &Store, run_id: &str, identity: &Path, out: &Path) -> Result<String, Fault> {
-    let identities = read_key(identity, Identities::parse)?;
+/// What `evidence fetch` decrypts with.
+#[derive(clap::Args)]
+pub(in crate::cli) struct Keys {
+    /// An age identity file [default: the key management service that the run was stored with]
+    #[arg(long, short, value_name = "FILE")]
+    identity: Option<PathBuf>,
+    /// Reach that service with this spec's `evidence.kms.token` and `network`
+    #[arg(long, value_name = "FILE", conflicts_with = "identity")]
+    spec: Option<PathBuf>,
+}
+
+impl Keys {
+    async fn open(&self, store: &Store, run_id: &str) -> Result<Identities, Fault> {
+        if let Some(file) = &self.identity {
+            return read_key(file, Identities::parse);
+        }
+        let spec = Spec::load(self.spec.as_deref())?;
+        let token = spec.evidence.kms.and_then(|kms| kms.token);
+        data_keys::unwrap_all(store, run_id, token.as_ref(), &connector(&spec.network)?).await
+    }
+}
+
+pub(super) async fn fetch(store: &Store, run_id: &str, keys: &Keys, out: &Path) -> Result<String, Fault> {
     require(is_run_id(run_id), format!("{run_id:?} is not a run's id; `evidence list` shows them"))?;
-    let folder = Folder::at(out).check_vacant().and_then(|()| Folder::make(out)).map_err(Fault::bad)?;
+    Folder::at(out).check_vacant().map_err(Fault::bad)?;
+    let identities = keys.open(store, run_id).await?;
+    let folder = Folder::make(out).map_err(Fault::bad)?;
     store::fetch(store, run_id, &identities, &folder).await.inspect_err(|_| folder.release())?;
     let receipt = folder.verify()?.receipt;
     if receipt.run_id != run_id {
@@ -86,20 +110,28 @@ pub(super) async fn fetch(store: &Store, run_id: &str, identity: &Path, out: &Pa
 }
 
 pub(super) async fn purge(store: &Store, days: u32, is_dry_run: bool) -> Result<String, Fault> {
-    let mut runs = store::runs(store).await?;
+    // Also the runs of which only old versions are left.
+    let mut runs = store::by_run([store.list("").await?, store.list_old_versions("").await?].concat());
     runs.retain(|_, objects| {
         written(objects) <= jiff::Timestamp::now().as_second() - i64::from(days) * 86_400
     });
-    for run_id in runs.keys().filter(|_| !is_dry_run) {
-        audit::record(store, Action::Purge, run_id, None).await?;
-        store::remove(store, run_id).await?;
+    let mut gone = Vec::new();
+    let mut remaining = Vec::new();
+    for run_id in runs.keys() {
+        let removed = if is_dry_run { Ok(()) } else { store::purge(store, run_id).await? };
+        match removed {
+            Ok(()) => gone.push(format!("{run_id}\n")),
+            Err(why) => remaining.push(format!("{run_id} is not purged: {why}")),
+        }
     }
-    let names: String = runs.keys().map(|run_id| format!("{run_id}\n")).collect();
-    Ok(format!(
-        "{names}{} {}.\n",
-        if is_dry_run { "Would remove" } else { "Removed" },
-        plural(runs.len() as u64, "run")
-    ))
+    let verb = if is_dry_run { "Would remove" } else { "Removed" };
+    let text = format!("{}{verb} {}.\n", gone.concat(), plural(gone.len() as u64, "run"));
+    let Some(last) = remaining.pop() else { return Ok(text) };
+    console::print(&text);
+    for why in &remaining {
+        console::complain(why);
+    }
+    Err(Fault::Broken(last))
 }
 
 fn written(objects: &[Stored]) -> i64 {
