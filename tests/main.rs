@@ -8,6 +8,7 @@ mod browser;
 mod browser_limits;
 mod cache;
 mod clients;
+mod commits;
 mod confinement;
 mod container;
 mod demo;

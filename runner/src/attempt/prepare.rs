@@ -69,6 +69,11 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
     let copied = plan.source.folder().filter(|_| plan.source.reference.is_none() && plan.publish.is_none());
     let starting_point = tokio::task::block_in_place(|| tree.starting_point(copied))?;
     tree.withheld.secrets = secrets.clone().into_iter().collect();
+    if let Some(target) = &plan.publish {
+        let committer = target.committer().await?;
+        let tried = tokio::task::block_in_place(|| tree.commit_as(committer));
+        tried.map_err(|why| Fault::bad(why).about("publish.signing_key"))?;
+    }
     let policy_files = policy_files.with_repository(&tree.policy_root())?;
     let policy = Arc::new(policy_files.pin()?);
     agent.check(&policy)?;

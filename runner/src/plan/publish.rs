@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use jern_proxy::Connector;
-use jern_worktree::Remote;
+use jern_worktree::{Committer, Remote};
 
 use super::source::Address;
 use crate::fault::{Fault, require};
 use crate::forge::{self, Forge};
-use crate::spec::{GitHub, Spec, local_folder};
+use crate::spec::{Author, Credential, GitHub, Spec, local_folder, read_optional};
 
 #[derive(Clone)]
 pub(crate) struct Target {
@@ -19,6 +19,8 @@ pub(crate) struct Target {
     pub(crate) withholds_workflows: bool,
     pub(crate) shows_screenshots: bool,
     pub(crate) forge: Option<Arc<dyn Forge>>,
+    author: Option<Author>,
+    signing_key: Option<Credential>,
 }
 
 impl Target {
@@ -33,6 +35,15 @@ impl Target {
             let is_valid = name.as_deref().is_none_or(jern_worktree::is_branch_name);
             require(is_valid, format!("publish.{key}: it is not a branch's name"))?;
         }
+        if let Some(Author { name, email }) = &publish.author {
+            for (key, text) in [("name", name), ("email", email)] {
+                let is_plain = !text.contains(|c: char| c.is_control() || c == '<' || c == '>');
+                require(
+                    is_plain && text.contains(char::is_alphanumeric),
+                    format!("publish.author.{key}: it is one line of text, without < or >"),
+                )?;
+            }
+        }
         let mut token = publish.token.clone();
         if token.is_none() && [spec.repo.source.as_ref(), fork_url.as_ref()].contains(&Some(remote)) {
             token.clone_from(&spec.repo.token);
@@ -46,7 +57,20 @@ impl Target {
             withholds_workflows: !publish.workflows,
             shows_screenshots: publish.screenshots,
             forge,
+            author: publish.author.clone(),
+            signing_key: publish.signing_key.clone(),
         }))
+    }
+
+    /// Reads the signing key.
+    pub(crate) async fn committer(&self) -> Result<Committer, Fault> {
+        let mut committer = Committer::default();
+        if let Some(author) = &self.author {
+            committer.name.clone_from(&author.name);
+            committer.email.clone_from(&author.email);
+        }
+        committer.ssh_key = read_optional(self.signing_key.as_ref(), "publish.signing_key").await?;
+        Ok(committer)
     }
 
     /// With the token as it is now.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use backon::ExponentialBuilder;
 use jern_worktree::{Cancel, Remote, WorkTree};
 
+use super::refusal;
 use crate::fault::Fault;
 use crate::plan::Target;
 use crate::support::blocking;
@@ -36,7 +37,9 @@ impl Link {
     pub(super) async fn push(&self, commit: &str, branch: &str) -> Result<(), Fault> {
         let commit = commit.to_owned();
         let branch = branch.to_owned();
-        self.ask(move |tree, remote, cancel| tree.push(remote, &commit, &branch, cancel)).await
+        let name = branch.clone();
+        let pushed = self.ask(move |tree, remote, cancel| tree.push(remote, &commit, &branch, cancel)).await;
+        pushed.map_err(|why| refusal::sentence(&name, &why.to_string()).map_or(why, Fault::Broken))
     }
 
     pub(super) async fn tip_of(&self, branch: &str) -> Result<Option<String>, Fault> {

@@ -2,6 +2,7 @@
 
 mod branch;
 mod link;
+mod refusal;
 mod settle;
 
 use std::sync::Arc;

@@ -201,7 +201,16 @@ sections! {
         pub(crate) workflows: bool,
         /// Whether to show the screenshots in the pull request, from a branch of their own.
         pub(crate) screenshots: bool,
+        /// Who the commits are from.
+        pub(crate) author: Option<Author>,
+        /// A private SSH key without a passphrase, which signs each commit.
+        pub(crate) signing_key: Option<Credential>,
         pub(crate) github: Option<GitHub>,
+    }
+
+    pub(crate) struct Author {
+        pub(crate) name: String,
+        pub(crate) email: String,
     }
 
     pub(crate) struct GitHub {
@@ -280,7 +289,7 @@ impl Spec {
         let mut named = vec![&mut self.repo.token, &mut self.gateway.key, token, signing_key];
         named.extend(kms.as_mut().map(|kms| &mut kms.token));
         if let Some(publish) = &mut self.publish {
-            named.push(&mut publish.token);
+            named.extend([&mut publish.token, &mut publish.signing_key]);
             named.extend(publish.github.as_mut().map(|github| &mut github.checks_token));
         }
         let all = self.secrets.values_mut().chain(named.into_iter().flatten());

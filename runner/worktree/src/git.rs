@@ -305,7 +305,7 @@ impl Call {
     }
 }
 
-fn memory_file() -> io::Result<File> {
+pub(crate) fn memory_file() -> io::Result<File> {
     Ok(memfd_create("git", MemfdFlags::CLOEXEC)?.into())
 }
 

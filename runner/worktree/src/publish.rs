@@ -8,7 +8,7 @@ use crate::copy::POLICY_FILES;
 use crate::error::Step;
 use crate::git::{Call, Git};
 use crate::history::History;
-use crate::{Cancel, Checkpoint, Error, Remote, WorkTree, partial};
+use crate::{Cancel, Checkpoint, Committer, Error, Remote, WorkTree, partial};
 
 const PUSH_TIME: Duration = Duration::from_secs(600);
 const LOOK_TIME: Duration = Duration::from_secs(30);
@@ -21,7 +21,6 @@ const REFUSALS: [&str; 6] = [
     "marked as read only",
     "not allowed to push",
 ];
-const AUTHOR: [(&str, &str); 2] = [("NAME", "jern-runner"), ("EMAIL", "jern-runner@users.noreply.invalid")];
 
 /// What a remote says of itself and of one branch.
 #[derive(Debug, Default)]
@@ -149,6 +148,15 @@ pub fn is_branch_name(name: &str) -> bool {
 }
 
 impl WorkTree {
+    /// Has `committer` make all further commits. Fails if its key cannot sign.
+    pub fn commit_as(&mut self, committer: Committer) -> Result<(), Error> {
+        if committer.ssh_key.is_some() {
+            committer.commit(&self.git, &self.git.call(&["mktree"]).text()?, None, "A trial\n")?;
+        }
+        self.committer = committer;
+        Ok(())
+    }
+
     /// Commits what `checkpoint` may publish, on top of the commit before. Returns the newest commit of
     /// this attempt's, if it has any. They form one line, so a push never needs force.
     pub fn commit_checkpoint(&self, checkpoint: &Checkpoint, message: &str) -> Result<Option<String>, Error> {
@@ -276,13 +284,6 @@ impl WorkTree {
     }
 
     fn commit_tree(&self, tree: &str, parent: Option<&str>, message: &str) -> Result<String, Error> {
-        let mut commit = parent
-            .into_iter()
-            .fold(self.git.call(&["commit-tree", tree]), |commit, parent| commit.arg("-p").arg(parent));
-        for (field, value) in AUTHOR {
-            commit =
-                commit.env(format!("GIT_AUTHOR_{field}"), value).env(format!("GIT_COMMITTER_{field}"), value);
-        }
-        commit.input(message).text()
+        self.committer.commit(&self.git, tree, parent, message)
     }
 }

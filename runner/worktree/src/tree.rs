@@ -19,7 +19,7 @@ use crate::resolve::resolve;
 use crate::root::Root;
 use crate::sources::Sources;
 use crate::start::Start;
-use crate::{Cancel, Checkpoint, Error, FileError, Remote, Withheld};
+use crate::{Cancel, Checkpoint, Committer, Error, FileError, Remote, Withheld};
 
 /// Where a work tree comes from.
 #[derive(Debug)]
@@ -105,6 +105,7 @@ pub struct WorkTree {
     pub(crate) start: Start,
     /// Set this before the tree is shared.
     pub withheld: Withheld,
+    pub(crate) committer: Committer,
     /// The rules that the runner added to the repository's own.
     pub(crate) leftovers: Ignores,
     /// Also lets only one thread at a time use the staging folder.
@@ -188,6 +189,7 @@ impl WorkTree {
             root,
             start,
             withheld: Withheld::default(),
+            committer: Committer::default(),
             leftovers: Ignores::default(),
             memory: Mutex::default(),
             lfs_obstacle: Mutex::default(),
