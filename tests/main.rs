@@ -2,6 +2,7 @@
 //! loopback, against files and servers that it made.
 #![cfg(test)]
 
+mod action;
 mod agents;
 mod bounds;
 mod browser;

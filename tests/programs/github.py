@@ -65,6 +65,8 @@ class GitHub(BaseHTTPRequestHandler):
         token = Path("token").read_text()
         if url.path == "/log":
             self.answer(200, b"x" * 100_000 + f"token: {self.headers['Authorization']}".encode())
+        elif url.path == "/artifact" and not self.headers["Authorization"]:
+            self.answer(200, Path("artifact.zip").read_bytes())
         elif url.path.startswith("/api/v3"):
             self.api(url.path.removeprefix("/api/v3"), parse_qs(url.query), json.loads(body or "null"), token)
         elif self.headers["Authorization"] == "Basic " + base64.b64encode(f"x-access-token:{token}".encode()).decode():
@@ -88,7 +90,9 @@ class GitHub(BaseHTTPRequestHandler):
     def api(self, path, query, body, token):
         fault = fault_in(self.command.lower(), path, query, body)
         route = f"{self.command} {path.removeprefix('/repos/o/r/')}"
-        if self.headers["Authorization"] != f"Bearer {'checks-canary' if route == 'POST check-runs' else token}":
+        if route == "POST check-runs" and not Path("one-token").exists():
+            token = "checks-canary"
+        if self.headers["Authorization"] != f"Bearer {token}":
             fault = "the wrong token"
         if time.time() < GitHub.not_before:
             fault = "it did not wait"
@@ -124,6 +128,8 @@ class GitHub(BaseHTTPRequestHandler):
         if route == "GET issues" and "page" not in query:
             link = '<http://127.0.0.1:9200/api/v3/repos/o/r/issues?page=2>; rel="next"'
             return 200, [ISSUE | {"number": 1, "title": "A pull", "pull_request": {}}], [("Link", link)]
+        if route.endswith("/zip"):
+            return 302, b"", [("Location", "http://127.0.0.1:9200/artifact")]
         if route.endswith("/logs"):
             return 302, b"", [("Location", "http://127.0.0.1:9200/log")]
         answers = {
