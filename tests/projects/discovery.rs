@@ -188,6 +188,27 @@ fn each_layout_gets_its_managers_and_its_test_command() {
 }
 
 #[test]
+fn a_manifest_means_the_same_however_it_was_saved() {
+    let tox = "[testenv]\ndeps =\n    mock\n";
+    let workflow = "- run: pip install pytest greet\n- run: pytest\n";
+    let forms: [fn(&str) -> String; 4] = [
+        |text| text.replace('\n', "\r\n"),
+        |text| text.replace('\n', "\r"),
+        |text| format!("\u{feff}{text}"),
+        |text| text.replace("deps", "Deps"),
+    ];
+    for form in forms {
+        let world = World::new();
+        world.files(&[("tox.ini", &form(tox)), (".github/workflows/ci.yml", &form(workflow))]);
+        let answer = world.files(&[("test_a.py", TEST_OF_TINY)]).recommendation();
+        assert_has(
+            answer["projects"][0]["setup"].as_str().unwrap(),
+            &["pip install mock ", "pip install greet "],
+        );
+    }
+}
+
+#[test]
 fn a_manifest_that_cannot_be_read_is_named() {
     let damaged = [
         ("package.json", "{\"name\": }"),

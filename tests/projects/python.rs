@@ -275,3 +275,12 @@ fn an_extra_of_linters_is_left_out_though_tox_names_it() {
     let answer = world.files(&[("tox.ini", "[testenv]\nextras = test, more, check\n")]).recommendation();
     assert_has(answer["projects"][0]["setup"].as_str().unwrap(), &["pip install greet pytest ||"]);
 }
+
+#[test]
+fn the_coverage_plugin_is_installed_where_pytests_options_need_it() {
+    let world = tiny("[tool.pytest.ini_options]\naddopts = '--cov'\n");
+    let run = world
+        .publish_wheel("pytest_cov", "1", &[])
+        .attempt("python3 -c 'import pytest_cov as c; print(c.VERSION)'");
+    assert_eq!(run.ok().log(), "1\n");
+}

@@ -135,7 +135,7 @@ impl<'a> Folder<'a> {
         self.files().filter(|path| glob.is_match(path)).collect()
     }
 
-    /// A file's text, which is empty if there is no such file.
+    /// A file's text, with Unix's line ends. It is empty if there is no such file.
     pub(super) fn text(&self, name: &str) -> Result<String, Fault> {
         if !self.has(name) {
             return Ok(String::new());
@@ -144,7 +144,7 @@ impl<'a> Folder<'a> {
         let bytes = jern_worktree::resolve_in(root, &self.shown(name))
             .and_then(|real| jern_worktree::read_plain_file(root, &real.to_string(), MAX_MANIFEST_BYTES))
             .map_err(|cause| self.unreadable(name, cause))?;
-        Ok(encoding_rs::UTF_8.decode(&bytes.unwrap_or_default()).0.into_owned())
+        Ok(encoding_rs::UTF_8.decode(&bytes.unwrap_or_default()).0.replace("\r\n", "\n").replace('\r', "\n"))
     }
 
     /// Whether a file holds any of these words. It is only a hint, so one that cannot be read holds none.

@@ -285,7 +285,10 @@ fn ini_values<'a>(text: &'a str, section: &str, key: &str) -> Vec<&'a str> {
         .skip_while(|line| line.trim() != heading)
         .skip(1)
         .take_while(|line| !line.starts_with('['));
-    let value_on = |line: &'a str| line.strip_prefix(key)?.trim_start().strip_prefix(['=', ':']);
+    let value_on = |line: &'a str| {
+        let (name, value) = line.split_once(['=', ':'])?;
+        name.trim_end().eq_ignore_ascii_case(key).then_some(value)
+    };
     let mut lines = body.skip_while(|line| value_on(line).is_none());
     let first = lines.next().and_then(value_on);
     let rest = lines.take_while(|line| line.is_empty() || line.starts_with([' ', '\t', '#', ';']));

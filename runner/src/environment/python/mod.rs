@@ -83,6 +83,9 @@ pub(super) fn recipe(place: &Place, manifest: &Manifest, mut steps: Vec<String>)
     let mut recipe = Recipe { wants: manifest.wants(), installs_into_home: true, ..Recipe::default() };
     if suite.as_ref().is_some_and(|suite| suite.needs_pytest) {
         steps.push("{ python -c 'import pytest' 2>/dev/null || pip install pytest; }".to_owned());
+        if manifest.mentions("--cov") || folder.mentions("pytest.ini", &["--cov"]) {
+            steps.push("{ python -c 'import pytest_cov' 2>/dev/null || pip install pytest-cov; }".to_owned());
+        }
     }
     if steps.is_empty() && !manifest.is_package() && !has_source_folder(folder) {
         return Ok(Recipe { test: suite.map(|suite| suite.command), ..recipe });

@@ -39,7 +39,8 @@ static PLAIN_REQUIREMENT: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[A-Za-z][\w-]*(?:\[[\w,-]+\])?(?:[<>=~!]=?[\d.*]+,?)*$"));
 
 fn with_tests(folder: &Folder) -> Vec<String> {
-    let files = folder.matching(".github/workflows/*").into_iter().take(MAX_WORKFLOWS);
+    let files =
+        folder.matching("{.github/workflows/*,.gitlab-ci.yml,.travis.yml}").into_iter().take(MAX_WORKFLOWS);
     let texts = files.filter_map(|file| folder.text(file).ok());
     texts.filter(|text| text.contains("pytest") || text.contains("unittest")).collect()
 }
