@@ -149,3 +149,15 @@ fn a_manager_that_needs_a_newer_node_is_got_with_it() {
     let run = world.verifies_only_harmless_edits("index.js", THROW);
     assert_eq!(run.receipt["setup"]["toolchains"][1]["found"], "10.99.0");
 }
+
+#[test]
+fn a_pinned_pnpm_asks_for_a_node_on_which_it_runs() {
+    let cases =
+        [("7.18.1", Some("<20")), ("7.33.7", None), ("8.2.0", Some("<20")), ("12.0.0", Some(">=22.13"))];
+    for (pnpm, node) in cases {
+        let manifest = json!({"packageManager": format!("pnpm@{pnpm}")}).to_string();
+        let answer = World::new().files(&[("package.json", &manifest)]).recommendation();
+        let of_node = answer["toolchains"].as_array().unwrap().iter().find(|tool| tool["name"] == "node");
+        assert_eq!(of_node.and_then(|tool| tool["wanted"].as_str()), node, "{pnpm}");
+    }
+}

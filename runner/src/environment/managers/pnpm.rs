@@ -1,5 +1,7 @@
 //! pnpm.
 
+use nodejs_semver::Range;
+
 use crate::environment::files::Folder;
 use crate::environment::manager::{Family, Manager};
 use crate::environment::node::{self, Dialect};
@@ -11,6 +13,8 @@ use crate::variables;
 pub(super) struct Pnpm;
 
 const LOCKFILE: &str = "pnpm-lock.yaml";
+/// The versions of pnpm that do not run on every Node.js, each with the versions on which they do.
+const NODE_VERSIONS: [(&str, &str); 2] = [(">=11", ">=22.13"), ("<7.32.2 || >=8 <8.3.1", "<20")];
 
 impl Manager for Pnpm {
     fn name(&self) -> &'static str {
@@ -48,11 +52,8 @@ impl Manager for Pnpm {
             test_members: Some("pnpm --recursive --if-present test"),
         };
         let mut recipe = node::recipe(folder, dialect)?;
-        let major = node::pinned_version(folder).and_then(|version| {
-            version.trim_start_matches(['^', '~', '>', '=']).split('.').next()?.parse::<u32>().ok()
-        });
-        if major >= Some(11) {
-            recipe.wants.push(Want::new("node", ">=22.13", &folder.shown("package.json")));
+        if let Some(node) = node::pinned_version(folder).and_then(|version| node_for(&version)) {
+            recipe.wants.push(Want::new("node", node, &folder.shown("package.json")));
         }
         // Otherwise each script would begin with an install, since a copy has other times.
         recipe.variables = variables::of([
@@ -65,4 +66,10 @@ impl Manager for Pnpm {
     fn commands(&self) -> &'static [&'static str] {
         &["pnpm test", "pnpm run", "pnpm exec", "node"]
     }
+}
+
+fn node_for(pinned: &str) -> Option<&'static str> {
+    let pinned = Range::parse(pinned).ok()?;
+    let holds = |versions: &str| Range::parse(versions).is_ok_and(|versions| versions.allows_all(&pinned));
+    NODE_VERSIONS.into_iter().find(|(versions, _)| holds(versions)).map(|(_, node)| node)
 }
