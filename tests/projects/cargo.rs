@@ -13,14 +13,21 @@ fn a_crate_needs_no_setup_hosts_on_a_machine_with_no_mirror() {
 }
 
 #[test]
-fn cargos_own_registry_is_among_the_setup_hosts() {
+fn cargos_own_hosts_are_setup_hosts_by_name() {
     let world = World::with_registries();
     world.files(&[("Cargo.toml", &format!("{MANIFEST}[dependencies]\nwave = '1'\n")), ("src/lib.rs", "")]);
     // Every name goes to an upstream proxy that is not there, so the registry is allowed, and not reached.
     let spec = json!({"environment": {"setup": "cargo fetch --config net.retry=0"}, "network": {"upstream_proxy": "http://127.0.0.1:9"}});
-    let run = world.sh_with(spec, "true");
+    let run = world.sh_with(spec.clone(), "true");
     let setup = &run.exits(1).receipt["setup"];
     assert_eq!((&setup["refused"], setup["failed"].as_object().unwrap().len()), (&json!({}), 1), "{setup}");
+
+    let (_, domain) = setup["failed"].as_object().unwrap().keys().next().unwrap().split_once('.').unwrap();
+    let others = format!("curl -s https://static.{domain}; curl -s https://other.{domain}");
+    let run = world.sh_with(merged(spec, json!({"environment": {"setup": others}})), "true").exits(1);
+    let setup = &run.receipt["setup"];
+    assert_eq!(setup["failed"], json!({format!("static.{domain}"): 1}));
+    assert_eq!(setup["refused"], json!({format!("other.{domain}"): 1}));
 }
 
 #[test]

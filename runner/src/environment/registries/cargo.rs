@@ -17,9 +17,11 @@ pub(super) async fn access() -> Option<Access> {
     let settings: Value = serde_json::from_str(ask(&words(SHOW_SETTINGS)).await?.lines().next()?).ok()?;
     let Some(mirror) = settings["source"]["crates-io"]["replace-with"].as_str() else {
         let complaint = ask_for_complaint(&words(FAIL_TO_ASK)).await?;
-        // The index is one host of this domain, and the downloads are on another.
-        let domain = pattern(r"https://[\w-]+\.([\w-]+\.[\w.-]+)/config\.json").captures(&complaint)?;
-        return Some(Access { addresses: vec![format!("*.{}", &domain[1])], ..Access::default() });
+        // The downloads are beside the index. Both go by name, as pip's and npm's do: a wildcard would
+        // admit more, and would not serve where a network's own cache answers for the registry.
+        let found = pattern(r"https://([\w-]+\.([\w-]+\.[\w.-]+))/config\.json").captures(&complaint)?;
+        let addresses = vec![found[1].to_owned(), format!("static.{}", &found[2])];
+        return Some(Access { addresses, ..Access::default() });
     };
     let index = settings["source"][mirror]["registry"]
         .as_str()
