@@ -122,3 +122,31 @@ fn altered_evidence_is_not_replayed() {
         &["changes.patch"],
     );
 }
+
+#[test]
+fn a_change_beside_a_submodule_with_git_lfs_passes_the_gate_and_its_replay() {
+    let world = project("grep -q more big.dat && test -e lib/file", &[]);
+    world.outside(
+        "git lfs install --skip-repo; git init -q lib; (cd lib; touch file; git add .; git commit -qm one)
+         cd repo; git init -q; git lfs track '*.dat'; echo real >big.dat; git submodule -q add ../lib lib
+         git add .; git commit -qm start",
+    );
+    assert_eq!(world.sh("echo more >>big.dat; mv a.txt b.txt").ok().fact("/repo/dirty"), false);
+    world.outside(APPLY);
+    verify(&world, "HEAD").ok();
+    world.cli(&["evidence", "replay", "out0", "--repo", "repo"]).ok();
+}
+
+#[test]
+fn an_attempt_on_a_folder_within_a_repository_is_replayed_there() {
+    let world = World::new();
+    world
+        .write("repo/api/a.txt", "one\n")
+        .write("baseline.json", r#"{"test_command": "test -e b"}"#)
+        .commit();
+    world
+        .sh_with(json!({"repo": {"source": "repo/api"}, "policy": {"baseline": "baseline.json"}}), "touch b")
+        .ok();
+    let replay = world.cli(&["evidence", "replay", "out0", "--repo", "repo/api", "--out", "out"]).ok();
+    assert_eq!((replay.fact("/proof/verdict"), replay.paths("changed")), (&json!("proven"), vec!["b"]));
+}

@@ -192,3 +192,23 @@ fn the_pull_request_leads_with_the_verdict() {
         "{body}"
     );
 }
+
+#[test]
+fn a_doctest_that_stays_as_it_was_proves_a_fix() {
+    let world = project("pytest --doctest-modules", &[("calc.py", "'''\n>>> ONE\n1\n'''\nONE = 2\n")]);
+    assert_eq!(summary(&world.sh("sed -i s/2/1/ calc.py").ok()), "proven; fixed: calc.py::calc");
+}
+
+#[test]
+fn tests_that_an_earlier_step_kept_from_running_are_not_called_fixed() {
+    let world = project("test -e b && pytest", &[("test_a.py", "def test_a():\n    pass\n")]);
+    let run = world.sh("touch b").ok();
+    assert_eq!(summary(&run), "proven");
+    assert_has(&run.stdout, &["no test failed by name"]);
+}
+
+#[test]
+fn a_deleted_test_file_is_noticed_with_an_unknown_runner() {
+    let world = project("cat tests/*.sh | sh -e", &[("tests/a.sh", "true\n"), ("tests/b.sh", "true\n")]);
+    assert_eq!(summary(&world.sh("rm tests/b.sh").ok()), "tests_changed; removed: tests/b.sh");
+}

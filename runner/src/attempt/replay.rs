@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::ending::Ending;
-use super::finish::finish;
+use super::finish::{finish, record_published_tree};
 use super::prepare::{Start, prepare};
 use super::set_up::set_up;
 use super::verify::verify;
-use super::{Finished, deliver};
+use super::{Finished, checkpoints, deliver};
 use crate::fault::{Fault, require};
 use crate::plan::Plan;
 use crate::record::console::Console;
@@ -40,6 +40,11 @@ pub(super) async fn conduct(
     let frozen = patched.inspect_err(|_| confiner.recorder.folder.release())?;
 
     let mut ending = Ending::default();
+    ending.note(tokio::task::block_in_place(|| {
+        checkpoints::write_patches(&tree, &frozen, &confiner.recorder.folder)
+    }));
+    confiner.recorder.record(checkpoints::event(&frozen));
+    record_published_tree(&confiner.recorder, &tree, &starting_point, &frozen);
     if let Some(prepared) = ending.note(set_up(&kit, &mut tree).await) {
         ending.extend(verify(&kit, &prepared, &Arc::new(tree), &frozen).await);
     }

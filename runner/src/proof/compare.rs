@@ -9,6 +9,7 @@ use super::results::{Outcome, Results};
 
 /// A list of the receipt keeps this many names.
 const MAX_LISTED: usize = 500;
+const MAX_NOTED: usize = 10;
 
 /// One run of the test command.
 #[derive(Clone, Debug)]
@@ -57,8 +58,11 @@ impl TestRun {
 
     /// Whether the test ran and failed, or never ran since the run failed to build or load it.
     fn is_against(&self, name: &str) -> bool {
-        let ran_nothing = !self.has_passed && self.results.tests.is_empty();
-        self.outcome(name).map_or(ran_nothing, |outcome| outcome == Outcome::Failed)
+        self.outcome(name).map_or(self.has_run_nothing(), |outcome| outcome == Outcome::Failed)
+    }
+
+    fn has_run_nothing(&self) -> bool {
+        !self.has_passed && self.results.tests.is_empty()
     }
 }
 
@@ -164,13 +168,19 @@ impl Comparison {
         }
     }
 
-    fn find_failures(&mut self, Runs { before, after, .. }: &Runs) {
+    fn find_failures(&mut self, Runs { before, after, old_on_new, .. }: &Runs) {
         for name in
             names([before, after]).into_iter().filter(|name| after.outcome(name) == Some(Outcome::Failed))
         {
             let has_failed_before = before.outcome(name) == Some(Outcome::Failed);
             let list = if has_failed_before { &mut self.proof.still_failing } else { &mut self.proof.broken };
             list.push(name.clone());
+        }
+        let was_not_reached =
+            |name: &String| before.outcome(name).is_none() && old_on_new.outcome(name).is_some();
+        if !before.has_passed && self.proof.broken.iter().any(was_not_reached) {
+            let note = "the run on the starting tree did not reach every test, so a broken one may have failed already";
+            self.notes.push(note.to_owned());
         }
     }
 
@@ -209,32 +219,32 @@ impl Comparison {
 
     fn find_fixes(&mut self, Runs { before, after, new_on_old, old_on_new }: &Runs, split: &Split) {
         let mut is_any_unloaded = false;
-        let mut entangled = BTreeSet::new();
+        let mut is_any_entangled = false;
         for (name, outcome) in &after.results.tests {
             let has_run = new_on_old.results.tests.contains_key(name);
-            // One that was only kept from loading shows nothing, if it passed before.
+            // Of the tests that never ran without the change, only those that are new, or failed before, need it.
+            let is_in_need = match before.outcome(name) {
+                Some(outcome) => outcome == Outcome::Failed,
+                None => !before.has_run_nothing() || new_on_old.outcome(name).is_some(),
+            };
             let is_fixed = *outcome == Outcome::Passed
                 && new_on_old.is_against(name)
-                && (has_run || matches!(before.outcome(name), None | Some(Outcome::Failed)))
+                && (has_run || is_in_need)
                 && old_on_new.results.tests.get(name) != Some(&Outcome::Failed);
-            if !is_fixed {
-                continue;
-            }
-            match split.entangled.iter().find(|file| name.starts_with(*file)) {
-                Some(file) => _ = entangled.insert(file),
-                None => {
-                    is_any_unloaded |= !has_run;
-                    self.proof.fixed.push(name.clone());
-                }
+            if is_fixed && split.entangled.iter().any(|file| name.starts_with(file)) {
+                is_any_entangled = true;
+            } else if is_fixed {
+                is_any_unloaded |= !has_run;
+                self.proof.fixed.push(name.clone());
             }
         }
         let has_named_failure = new_on_old.results.failed().next().is_some();
-        self.is_shown_by_status = self.proof.fixed.is_empty()
-            && entangled.is_empty()
-            && !new_on_old.has_passed
-            && !has_named_failure;
-        if let Some(file) = entangled.first() {
-            self.notes.push(format!("the tests inside {file} changed with its code, so they prove nothing"));
+        self.is_shown_by_status =
+            self.proof.fixed.is_empty() && !is_any_entangled && !new_on_old.has_passed && !has_named_failure;
+        for file in split.entangled.iter().take(MAX_NOTED) {
+            self.notes.push(format!(
+                "the tests inside {file} changed with its code, so they prove nothing, and did not run in their starting form"
+            ));
         }
         if is_any_unloaded {
             self.notes

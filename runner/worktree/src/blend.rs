@@ -102,11 +102,25 @@ impl WorkTree {
         if patch.is_empty() {
             return Ok(self.starting_checkpoint());
         }
-        let index = self.git.index_of(&self.start.tree)?;
+        let tree = match (self.apply_to(&self.start.tree, &patch), self.commit()) {
+            // The patch of a Git LFS file may start at its pointer, as the commit has it.
+            (Err(_), Some(commit)) if self.start.layout.lfs.is_used => {
+                let files = self.compare(commit, &self.apply_to(commit, &patch)?)?;
+                let mut entries: Vec<_> = files.iter().filter_map(FileChange::removal_of_old_name).collect();
+                entries.extend(files.iter().map(FileChange::entry));
+                self.git.amend(&self.start.tree, &entries)?
+            }
+            (tree, _) => tree?,
+        };
+        self.checkpoint_at(tree)
+    }
+
+    fn apply_to(&self, tree: &str, patch: &[u8]) -> Result<String, Error> {
+        let index = self.git.index_of(tree)?;
         let folders = self.start.layout.way_down.ancestors().count();
         let apply = ["apply", "--cached", "--whitespace=nowarn", &format!("-p{}", folders + 1)];
         self.git.call(&apply).index(&index.file).input(patch).run()?;
-        self.checkpoint_at(self.git.call(&["write-tree"]).index(&index.file).text()?)
+        self.git.call(&["write-tree"]).index(&index.file).text()
     }
 
     fn checkpoint_at(&self, tree: String) -> Result<Checkpoint, Error> {

@@ -25,7 +25,7 @@ const TESTS: [&str; 9] = [
     "**/*{Test,Tests}.{java,kt,scala,groovy,cs,fs,php,swift}",
     "**/*.bats",
     "**/*.feature",
-    "**/__tests__/*.{js,cjs,mjs,jsx,ts,cts,mts,tsx}",
+    "**/{test,tests,__tests__}/*.{js,cjs,mjs,jsx,ts,cts,mts,tsx,py,rs,rb,sh,php,t}",
 ];
 /// What tests use: their helpers, data and expected results.
 const AROUND_TESTS: [&str; 4] = [
@@ -61,7 +61,7 @@ pub(crate) struct Split {
     pub(crate) files: Vec<String>,
     /// Those of them that hold tests by their names, and are gone.
     pub(super) removed: Vec<String>,
-    /// Changed files whose tests cannot be parted from their code, as their runner names them.
+    /// Files whose tests changed, and cannot be parted from their code, as their runner names them.
     pub(super) entangled: Vec<String>,
 }
 
@@ -107,15 +107,16 @@ impl TestFiles {
             let path = file.path().to_string();
             let reported = results.iter().find_map(|results| names_of(&path, &results.files).next());
             let texts = || tree.texts_of(file, MAX_TEXT_BYTES);
-            let kind = if self.is_test(&path) || names_of(&path, &scripts).next().is_some() {
+            let is_script = names_of(&path, &scripts).any(|name| name == path || command.contains("cd "));
+            let kind = if self.is_test(&path) || is_script {
                 Kind::Tests
             } else if let Some(name) = reported {
-                if texts()?.iter().flatten().any(|text| has_examples(text)) {
+                let texts = texts()?;
+                let [old, new] = texts.each_ref().map(|text| examples(text.as_deref().unwrap_or_default()));
+                if old != new {
                     entangled.push(name.to_owned());
-                    Kind::Code
-                } else {
-                    Kind::Tests
                 }
+                if old.is_empty() && new.is_empty() { Kind::Tests } else { Kind::Code }
             } else if let Some(graft) = graft_for(&path) {
                 let texts = texts()?;
                 test_modules.extend(texts.iter().flatten().flat_map(|text| rust::test_modules(&path, text)));
@@ -202,9 +203,18 @@ fn names_of<'a>(path: &'a str, names: &'a BTreeSet<String>) -> impl Iterator<Ite
     [path].into_iter().chain(ends).filter(|end| names.contains(*end))
 }
 
-/// Whether it has Python's doctests, or Vitest's tests inside a source file.
-fn has_examples(text: &str) -> bool {
-    text.contains(">>> ") || text.contains("import.meta.vitest")
+/// The lines of Python's doctests, or of Vitest's tests at the end of a source file.
+fn examples(text: &str) -> Vec<&str> {
+    if let Some(start) = text.find("import.meta.vitest") {
+        return text[start..].lines().collect();
+    }
+    let mut is_example = false;
+    let is_kept = |line: &&str| {
+        let is_end = line.is_empty() || line.starts_with("\"\"\"") || line.starts_with("'''");
+        is_example = line.contains(">>> ") || is_example && !is_end;
+        is_example
+    };
+    text.lines().map(str::trim).filter(is_kept).collect()
 }
 
 fn globs(patterns: impl IntoIterator<Item = impl AsRef<str>>) -> Result<GlobSet, globset::Error> {

@@ -10,6 +10,10 @@ use crate::proof::results::{Outcome, Reading};
 /// pytest expands a variable in this path only if it is set. So a pytest that a test starts writes elsewhere.
 const CHANNEL: &str = "pytest$PYTEST_CURRENT_TEST";
 
+/// Their plugins add a test of this name for each source file, which does not make that a test file.
+const LINTERS: [&str; 10] =
+    ["ruff", "format", "flake8", "flake-8", "mypy", "pylint", "black", "isort", "pycodestyle", "pydocstyle"];
+
 pub(super) const RUNNER: Runner = Runner { name: "pytest", ask, source: Source::Channel(CHANNEL), read };
 
 fn ask(launch: &mut Launch) {
@@ -36,7 +40,6 @@ fn read(text: &str, reading: &mut Reading) {
         // A test that fails, and then fails to tidy up, is there twice.
         let mut tests = BTreeMap::new();
         for case in cases {
-            reading.file(&case.file);
             if case.class.is_empty() {
                 // A whole file or folder, whose tests were never collected.
                 for start in
@@ -45,6 +48,9 @@ fn read(text: &str, reading: &mut Reading) {
                     reading.group(&start, case.outcome);
                 }
             } else {
+                if !LINTERS.iter().any(|linter| case.name.eq_ignore_ascii_case(linter)) {
+                    reading.file(&case.file);
+                }
                 let outcome = tests.entry(case.node_id()).or_insert(case.outcome);
                 *outcome = case.outcome.max(*outcome);
             }

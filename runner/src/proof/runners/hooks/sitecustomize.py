@@ -83,9 +83,9 @@ class Finder:
         self.waiting = {"unittest.runner": watch_unittest, "_pytest.junitxml": watch_pytest}
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
-        watch = self.waiting.pop(name, None)
-        if watch is None:
+        if name not in self.waiting:
             return None
+        watch = self.waiting.pop(name)
         from importlib.machinery import PathFinder, SourceFileLoader
 
         spec: Any = PathFinder.find_spec(name, path)
