@@ -49,4 +49,5 @@ mod submodules;
 mod tools;
 mod upload;
 mod verification;
+mod workspace;
 mod worktree;

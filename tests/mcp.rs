@@ -35,7 +35,24 @@ fn a_session_over_stdio_shows_only_what_policy_grants() {
     );
     let tools: Vec<_> =
         answers[2]["result"]["tools"].as_array().unwrap().iter().map(|tool| &tool["name"]).collect();
-    assert_eq!(tools, ["read_file", "list_dir", "shell", "run_tests", "git_diff", "policy_check"]);
+    assert_eq!(
+        tools,
+        [
+            "read_file",
+            "list_dir",
+            "file_tree",
+            "shell",
+            "run_tests",
+            "read_output",
+            "stop_job",
+            "git_status",
+            "git_diff",
+            "git_log",
+            "git_blame",
+            "policy_check",
+            "session_status"
+        ]
+    );
     assert_eq!(answers[3]["result"]["content"][0]["text"], "[exit status 0]");
 }
 

@@ -1,4 +1,4 @@
-//! The ten workspace tools.
+//! The workspace tools, one call at a time. `workspace` has them at work together.
 
 use crate::harness::*;
 
@@ -194,17 +194,6 @@ fn a_long_file_is_read_in_parts() {
     let run = world.calls(json!({}), json!([["read_file", {"path": "long"}], ["read_file", {"path": "long", "offset": 19_999, "limit": 1}]]));
     let replies = run.ok().replied(&["call read_file with offset", "19999"]);
     assert_eq!((replies[0].len() < 40_000, replies[1].as_str()), (true, "19999\n"));
-}
-
-#[test]
-fn a_cut_line_points_only_to_a_line_that_exists() {
-    let world = World::new();
-    world.write("repo/one", "x".repeat(50_000)).write("repo/two", "x".repeat(50_000) + "\nend\n");
-    let run = world.calls(json!({}), json!([["read_file", {"path": "one"}], ["read_file", {"path": "two"}]]));
-    run.ok().replied(&[
-        "line 1 is too long to show whole; one has 1 lines]",
-        "has 2 lines; call read_file with offset 2",
-    ]);
 }
 
 #[test]

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use jern_policy::{Decision, Policy};
 use serde_json::Value;
 use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 
-use crate::reply::head;
+use crate::outputs::Outputs;
+use crate::reply::{ROOM, first_lines, head, with_line};
 use crate::{Machine, Reply};
 
 /// A step of a call. Each call gives a `Call`, a `Decision` and a `Result`, in that order, under one id.
@@ -52,9 +54,28 @@ pub(crate) struct Context {
     pub(crate) report: Box<dyn Fn(Event) -> bool + Send + Sync>,
     /// Held from an edit's plan to its write, so that two cannot each fit a limit that only one does.
     pub(crate) editing: Arc<Mutex<()>>,
+    pub(crate) outputs: Outputs,
+    /// Cancelled when the gate closes. That ends the jobs.
+    pub(crate) closing: CancellationToken,
 }
 
 impl Context {
+    /// `text`, or as much as leaves room for remarks, with the way to read the rest.
+    pub(crate) fn shortened(&self, text: String) -> String {
+        if head(&text, ROOM).len() == text.len() {
+            return text;
+        }
+        let text = self.machine.redacted(&text);
+        let shown = first_lines(&text, ROOM);
+        if shown.len() == text.len() {
+            return text;
+        }
+        let id = self.outputs.keep(&text);
+        let more = text.len() - shown.len();
+        let onward = read_on(&id, shown.len());
+        with_line(shown, &format!("[cut: {more} more bytes; {onward} to go on]\nOutput: {id}"))
+    }
+
     /// The lines to add to a reply if the tree is outside the blast radius, or else nothing.
     pub(crate) async fn radius_warning(&self) -> String {
         let ways = self.machine.outside_radius().await;
@@ -67,4 +88,9 @@ impl Context {
             "\nWarning: the tree is outside the blast radius. Undo this, or it will not be published:{list}"
         )
     }
+}
+
+/// The call that reads an output from `offset`.
+pub(crate) fn read_on(id: &str, offset: usize) -> String {
+    format!("call read_output with id {id} and offset {offset}")
 }

@@ -10,13 +10,15 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::context::Context;
+use crate::outputs::Outputs;
+use crate::reply::fits;
 use crate::subject::describe;
 use crate::tool::Tool;
 use crate::tools::{TOOLS, Verdict, judge};
 use crate::{Event, Machine, Reply};
 
 const MAX_CALLS_AT_ONCE: usize = 32;
-const STOPPED: &str = "the call was stopped: its caller left, or the attempt ended";
+const STOPPED: &str = "the call was stopped: its caller cancelled it or left, or the attempt ended";
 
 /// The way in to the tools of one attempt.
 pub struct Gate {
@@ -35,9 +37,18 @@ impl Gate {
         machine: Arc<dyn Machine>,
         report: impl Fn(Event) -> bool + Send + Sync + 'static,
     ) -> Arc<Self> {
+        let closing = CancellationToken::new();
+        let context = Context {
+            policy,
+            machine,
+            report: Box::new(report),
+            editing: Arc::default(),
+            outputs: Outputs::default(),
+            closing: closing.clone(),
+        };
         Arc::new(Self {
-            context: Context { policy, machine, report: Box::new(report), editing: Arc::default() }.into(),
-            closing: CancellationToken::new(),
+            context: context.into(),
+            closing,
             requests: 0.into(),
             calls: 0.into(),
             turns: Semaphore::new(MAX_CALLS_AT_ONCE),
@@ -85,7 +96,8 @@ impl Gate {
             if !is_recorded {
                 return Err("the trace cannot be written, so nothing more is done".to_owned());
             }
-            work?.await
+            let fitted = |text: String| if fits(&text) { text } else { self.context.shortened(text) };
+            work?.await.map(fitted).map_err(fitted)
         };
         let reply =
             Reply::from(stop.run_until_cancelled(work).await.unwrap_or_else(|| Err(STOPPED.to_owned())));

@@ -14,6 +14,7 @@ impl Gate {
             "You work on a private copy of a repository, at /workspace. Paths are taken from there. \
              What you change becomes a patch for review; you need not commit or push."
                 .to_owned(),
+            "The tools that read also reach /tmp, and /home/agent, where setup puts dependencies such as .venv.".to_owned(),
             "A policy governs this attempt, and you cannot change it.".to_owned(),
             format!("- Tools: {}.", tools.join(", ")),
             commands(policy),

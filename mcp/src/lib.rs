@@ -21,12 +21,15 @@
 #![warn(missing_docs)]
 
 mod bridge;
+mod cancellations;
 mod client;
 mod context;
 mod gate;
 mod instructions;
 mod machine;
+mod outputs;
 mod reply;
+mod request;
 mod server;
 mod subject;
 mod tool;
@@ -38,5 +41,6 @@ pub use context::Event;
 pub use gate::Gate;
 pub use machine::{CommandEnd, GitHubRead, Machine, PlannedEdit, Ran, Rewrite, Unresolved};
 pub use reply::Reply;
+pub use request::{Execution, Location, Removal, Search, Selection, Sink, Standing};
 pub use server::serve;
 pub use tools::{check_call, check_name};

@@ -4,6 +4,10 @@ use std::time::Duration;
 
 use jern_policy::{RepoPath, Service, Totals};
 
+use crate::{Execution, Location, Removal, Search, Selection, Standing};
+
+const UNSUPPORTED: &str = "this machine cannot do that; use a command instead";
+
 /// The work tree, the sandbox and the outside, as the tools use them. Policy has been asked already.
 #[async_trait::async_trait]
 pub trait Machine: Send + Sync {
@@ -34,6 +38,96 @@ pub trait Machine: Send + Sync {
     async fn read_github(&self, what: GitHubRead) -> Result<String, String>;
     /// Puts a question to a person, if one is there.
     async fn ask_human(&self, question: &str) -> Result<String, String>;
+
+    /// Where a path leads for a tool that only reads, which may be outside the work tree.
+    async fn locate(&self, path: &str) -> Result<Location, Unresolved> {
+        self.resolve(path).map(Location::in_tree)
+    }
+
+    /// Like [`Self::read_file`]. Also returns a note on the file's encoding, if it needs one.
+    async fn read_at(&self, file: Location) -> Result<(String, Option<String>), String> {
+        Ok((self.read_file(file.path).await?, None))
+    }
+
+    /// Like [`Self::list_dir`].
+    async fn list_at(&self, folder: Location) -> Result<Vec<String>, String> {
+        self.list_dir(folder.path).await
+    }
+
+    /// Whether there is anything at `path`.
+    fn exists(&self, _path: &RepoPath) -> bool {
+        true
+    }
+
+    /// The paths of the first `limit` files that are selected.
+    async fn find(&self, _files: Selection, _limit: usize) -> Result<Vec<String>, String> {
+        Err(UNSUPPORTED.to_owned())
+    }
+
+    /// Each match, as [`Self::grep`] gives it, with its context. Also returns a note on what was not searched.
+    async fn search(&self, search: Search) -> Result<(Vec<String>, Option<String>), String> {
+        let Search { files, pattern, context, skip, limit } = search;
+        if files.glob.is_some() || files.takes_ignored || context > 0 {
+            return Err(UNSUPPORTED.to_owned());
+        }
+        let lines = self.grep(pattern, files.location.path, skip.saturating_add(limit)).await?;
+        Ok((lines.into_iter().skip(skip).collect(), None))
+    }
+
+    /// `text` without the secrets in it. A cut could otherwise leave half of one in the trace.
+    fn redacted(&self, text: &str) -> String {
+        text.to_owned()
+    }
+
+    /// Like [`Self::resolve`], but a link that `path` ends in is not followed.
+    fn resolve_entry(&self, path: &str) -> Result<RepoPath, Unresolved> {
+        self.resolve(path)
+    }
+
+    /// Works out the replacing of every occurrence of `old`. Also returns how many there are.
+    async fn plan_replace_all(
+        &self,
+        _path: RepoPath,
+        _old: String,
+        _new: String,
+    ) -> Result<(PlannedEdit, usize), String> {
+        Err(UNSUPPORTED.to_owned())
+    }
+
+    /// Works a move or a deletion out. Also returns each path that it changes.
+    async fn plan_removal(&self, _removal: Removal) -> Result<(PlannedEdit, Vec<RepoPath>), String> {
+        Err(UNSUPPORTED.to_owned())
+    }
+
+    /// Like [`Self::run`]. A command that was stopped counts as timed out.
+    async fn execute(&self, mut execution: Execution) -> Result<CommandEnd, String> {
+        if execution.folder.is_some() || execution.is_job {
+            return Err(UNSUPPORTED.to_owned());
+        }
+        let ran = self.run(&execution.line, execution.limit).await?;
+        (execution.output)(ran.output.as_bytes());
+        Ok(ran.ending)
+    }
+
+    /// The commit that the attempt started from, if any, and a line for each file that has changed since.
+    async fn status(&self) -> Result<(Option<String>, Vec<String>), String> {
+        Err(UNSUPPORTED.to_owned())
+    }
+
+    /// A line for each of the newest `limit` commits that changed `path`.
+    async fn log(&self, _path: RepoPath, _limit: usize) -> Result<Vec<String>, String> {
+        Err(UNSUPPORTED.to_owned())
+    }
+
+    /// Each line of a file, after the commit that last changed it.
+    async fn blame(&self, _path: RepoPath) -> Result<String, String> {
+        Err(UNSUPPORTED.to_owned())
+    }
+
+    /// How the attempt stands against its limits.
+    async fn standing(&self) -> Result<Standing, String> {
+        Err(UNSUPPORTED.to_owned())
+    }
 
     /// The path that `patch` is for. A patch that deletes a link is for the link, and not for where it leads.
     fn resolve_patched(&self, path: &str, _patch: &str) -> Result<RepoPath, Unresolved> {

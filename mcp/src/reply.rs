@@ -32,14 +32,29 @@ pub(crate) fn head(text: &str, room: usize) -> &str {
     &text[..fitting(text.chars(), room)]
 }
 
-/// `text`, or its beginning and its end.
-pub(crate) fn head_and_tail(text: &str, room: usize) -> String {
-    if head(text, room).len() == text.len() {
-        return text.to_owned();
+/// The same of its end.
+pub(crate) fn tail(text: &str, room: usize) -> &str {
+    &text[text.len() - fitting(text.chars().rev(), room)..]
+}
+
+/// Like [`head`], but it ends with a whole line, if one fits.
+pub(crate) fn first_lines(text: &str, room: usize) -> &str {
+    let shown = head(text, room);
+    match shown.rfind('\n') {
+        Some(end) if shown.len() < text.len() => &shown[..=end],
+        _ => shown,
     }
-    let head = head(text, room / 2);
-    let tail = &text[text.len() - fitting(text.chars().rev(), room / 2)..];
-    format!("{head}\n[cut: the middle of the output is left out]\n{tail}")
+}
+
+/// Whether a reply would be given whole.
+pub(crate) fn fits(text: &str) -> bool {
+    head(text, MAX_BYTES).len() == text.len()
+}
+
+/// `text` with `remark` after it, on a line of its own.
+pub(crate) fn with_line(text: &str, remark: &str) -> String {
+    let gap = if text.is_empty() || text.ends_with('\n') { "" } else { "\n" };
+    format!("{text}{gap}{remark}")
 }
 
 /// `text`, or `instead` if it is empty.

@@ -15,6 +15,7 @@ use jern_proxy::{Server, longest, read_whole};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig, Tool,
+    ToolAnnotations,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
@@ -24,6 +25,8 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
+use crate::cancellations::Cancellations;
+use crate::tool::Effect;
 use crate::{Gate, Reply};
 
 pub(crate) const MAX_REQUEST_BYTES: usize = 8 << 20;
@@ -32,6 +35,7 @@ pub(crate) const MAX_VALUES: usize = 1000;
 /// What requests may take together until they are answered. One that would exceed it waits.
 const MAX_HELD_BYTES: usize = MAX_REQUEST_BYTES + (4 << 20);
 const MAX_CONNECTIONS: usize = 64;
+const CANCELLED: &str = "the call was cancelled";
 const IDLE_TIME: Duration = Duration::from_secs(30);
 /// A client that asked for progress hears this often that a long call is alive.
 pub(crate) const HEARTBEAT: Duration = Duration::from_secs(20);
@@ -43,7 +47,8 @@ pub fn serve(gate: &Arc<Gate>, listener: TcpListener, path: &str) {
         .with_json_response(true)
         .with_max_request_body_bytes(MAX_REQUEST_BYTES)
         .with_cancellation_token(gate.closing.child_token());
-    let handler = Handler(gate.clone());
+    let cancellations = Cancellations::default();
+    let handler = Handler { gate: gate.clone(), cancellations: cancellations.clone() };
     let mcp = StreamableHttpService::new(
         move || Ok(handler.clone()),
         Arc::new(NeverSessionManager::default()),
@@ -55,13 +60,17 @@ pub fn serve(gate: &Arc<Gate>, listener: TcpListener, path: &str) {
         let refusal = refusal(&request, &path);
         let mcp = mcp.clone();
         let room = room.clone();
+        let cancellations = cancellations.clone();
         async move {
             if let Some(status) = refusal {
                 return response(status, Bytes::new());
             }
             let (head, body) = request.into_parts();
             match read_body(body, &room).await {
-                Ok((body, _room)) => mcp.handle(Request::from_parts(head, Full::new(body))).await,
+                Ok((body, _room)) => {
+                    cancellations.hear(&head.headers, &body);
+                    mcp.handle(Request::from_parts(head, Full::new(body))).await
+                }
                 Err(why) => too_large(&why),
             }
         }
@@ -106,14 +115,28 @@ fn refusal(request: &Request<Incoming>, path: &str) -> Option<StatusCode> {
     if origin.to_str().is_ok_and(is_local) { None } else { Some(StatusCode::FORBIDDEN) }
 }
 
+fn describe(tool: &crate::tool::Tool) -> Tool {
+    let effect = tool.effect;
+    let is_read_only = matches!(effect, Effect::Reads | Effect::ReadsOutside);
+    let annotations = ToolAnnotations::new()
+        .read_only(is_read_only)
+        .idempotent(is_read_only)
+        .destructive(matches!(effect, Effect::Changes | Effect::Anything))
+        .open_world(matches!(effect, Effect::ReadsOutside | Effect::Anything));
+    Tool::new(tool.name, tool.description, (tool.schema)()).with_annotations(annotations)
+}
+
 #[derive(Clone)]
-struct Handler(Arc<Gate>);
+struct Handler {
+    gate: Arc<Gate>,
+    cancellations: Cancellations,
+}
 
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("jern", env!("CARGO_PKG_VERSION")))
-            .with_instructions(self.0.instructions())
+            .with_instructions(self.gate.instructions())
     }
 
     async fn list_tools(
@@ -121,10 +144,8 @@ impl ServerHandler for Handler {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        self.0.requests.fetch_add(1, Ordering::Relaxed);
-        Ok(ListToolsResult::with_all_items(
-            self.0.listed().map(|tool| Tool::new(tool.name, tool.description, (tool.schema)())).collect(),
-        ))
+        self.gate.requests.fetch_add(1, Ordering::Relaxed);
+        Ok(ListToolsResult::with_all_items(self.gate.listed().map(describe).collect()))
     }
 
     async fn call_tool(
@@ -132,7 +153,9 @@ impl ServerHandler for Handler {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        self.0.requests.fetch_add(1, Ordering::Relaxed);
+        self.gate.requests.fetch_add(1, Ordering::Relaxed);
+        let headers = context.extensions.get::<hyper::http::request::Parts>().map(|parts| &parts.headers);
+        let call = self.cancellations.enter(headers, json!(context.id));
         let heartbeat = async {
             for beats in 1.. {
                 tokio::time::sleep(HEARTBEAT).await;
@@ -145,8 +168,9 @@ impl ServerHandler for Handler {
             }
         };
         let Reply { text, is_error } = tokio::select! {
-            reply = self.0.call(&request.name, request.arguments.unwrap_or_default().into()) => reply,
-            _ = context.ct.run_until_cancelled(heartbeat) => Err("the call was cancelled".to_owned()).into(),
+            reply = self.gate.call(&request.name, request.arguments.unwrap_or_default().into()) => reply,
+            _ = context.ct.run_until_cancelled(heartbeat) => Err(CANCELLED.to_owned()).into(),
+            () = call.cancelled() => Err(CANCELLED.to_owned()).into(),
         };
         let content = vec![ContentBlock::text(text)];
         Ok(if is_error { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())

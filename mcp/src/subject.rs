@@ -14,7 +14,7 @@ const LONGEST_OTHER: usize = 8 << 10;
 const MAX_LINES: usize = 400_000;
 
 /// Each argument that can be a subject, with its bound in bytes. A call's subject is the first that it has.
-const SUBJECTS: [(&str, usize); 7] = [
+const SUBJECTS: [(&str, usize); 9] = [
     ("command", LONGEST_COMMAND),
     ("path", LONGEST_OTHER),
     ("url", LONGEST_COMMAND),
@@ -22,6 +22,8 @@ const SUBJECTS: [(&str, usize); 7] = [
     ("name", LONGEST_OTHER),
     ("key", LONGEST_OTHER),
     ("pattern", LONGEST_OTHER),
+    ("glob", LONGEST_OTHER),
+    ("id", LONGEST_OTHER),
 ];
 
 /// Refuses a call that has a subject beyond its bound, or too many lines.

@@ -27,6 +27,7 @@ type Parser = Box<dyn Fn(&Value) -> Result<Call, Mismatch> + Send + Sync>;
 pub(crate) struct Tool {
     pub(crate) name: &'static str,
     pub(crate) description: &'static str,
+    pub(crate) effect: Effect,
     /// Another tool, whose grants and denials apply to this one too. Policy need not know this one's name.
     pub(crate) granted_with: Option<&'static str>,
     /// Whether each call is granted by the rules for its `command`, rather than by the tool's name.
@@ -37,6 +38,21 @@ pub(crate) struct Tool {
     pub(crate) foresee: fn(&Context, &Value) -> Result<(), Denial>,
     pub(crate) schema: fn() -> Map<String, Value>,
     pub(crate) parser: Parser,
+}
+
+/// What a call can do, as a client is told. It may decide by this what to run at once, or to ask about.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Effect {
+    /// It changes nothing, and stays within the attempt.
+    Reads,
+    /// It changes nothing, and may reach other hosts or people.
+    ReadsOutside,
+    /// It makes something within the attempt, and loses nothing.
+    Adds,
+    /// It may overwrite, delete or end something within the attempt.
+    Changes,
+    /// It runs code, which may do all of these.
+    Anything,
 }
 
 /// Why a call is not made.
@@ -86,6 +102,7 @@ impl Tool {
         Self {
             name,
             description,
+            effect: Effect::Anything,
             granted_with: None,
             granted_by_command: false,
             subject: "path",
@@ -93,6 +110,11 @@ impl Tool {
             schema: schema::<A>,
             parser,
         }
+    }
+
+    /// For a tool that cannot do just anything.
+    pub(crate) fn that(self, effect: Effect) -> Self {
+        Self { effect, ..self }
     }
 
     /// May it be called with `input`? With null, may it be called at all?

@@ -171,6 +171,11 @@ impl Sandbox {
         Ok((relay, self.hand_over(terminal)?))
     }
 
+    /// The sandbox's root folder. Its links lead where they would for the caller, so none may be followed.
+    pub fn root(&self) -> io::Result<OwnedFd> {
+        self.watchdog.open(".", OFlags::PATH | OFlags::DIRECTORY)
+    }
+
     /// How many processes the memory bound has killed so far.
     pub fn memory_kills(&self) -> u64 {
         self.watchdog.memory_kills()

@@ -1,6 +1,7 @@
 //! A process to start in a sandbox, and one that is running there.
 
 use std::os::fd::OwnedFd;
+use std::path::PathBuf;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
@@ -22,7 +23,7 @@ impl Command {
     pub fn new(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
         let argv = argv.into_iter().map(Into::into).collect();
         Self {
-            spawn: Spawn { argv, env: Vec::new(), role: Role::Job, on_terminal: false },
+            spawn: Spawn { argv, env: Vec::new(), role: Role::Job, on_terminal: false, folder: None },
             output: None,
             channels: None,
         }
@@ -59,6 +60,19 @@ impl Command {
     /// can kill, and what it leaves behind is ended by sealing.
     pub fn main(mut self) -> Self {
         self.spawn.role = Role::Main;
+        self
+    }
+
+    /// Starts in this folder, as it is seen inside.
+    pub fn current_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.spawn.folder = Some(folder.into());
+        self
+    }
+
+    /// Counts as running until all that it started has ended too, so that [`Process::end`] can end what it
+    /// left behind.
+    pub fn lasting(mut self) -> Self {
+        self.spawn.role = Role::Lasting;
         self
     }
 

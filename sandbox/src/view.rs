@@ -76,6 +76,14 @@ impl View {
         }
     }
 
+    /// Whether the folder `path` is there only because something beneath it is shown.
+    pub fn only_leads_to_shown(&self, path: &Path) -> bool {
+        let around = self.paths.iter().rfind(|(outer, _)| path.starts_with(outer));
+        let shown = self.paths.iter().filter(|(_, sight)| **sight == Sight::Shown).map(|(path, _)| path);
+        around.is_none_or(|(_, sight)| *sight == Sight::Hidden)
+            && shown.chain(self.aliases.keys()).any(|inner| inner.starts_with(path))
+    }
+
     /// The fewest mounts that give this view, outermost first.
     pub(crate) fn mounts(&self) -> Vec<(&Path, Sight)> {
         let mut mounts: Vec<(&Path, Sight)> = Vec::new();

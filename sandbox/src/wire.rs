@@ -56,12 +56,16 @@ pub(crate) struct Spawn {
     pub(crate) role: Role,
     /// Whether the output is a terminal, to be the input and the controlling terminal as well.
     pub(crate) on_terminal: bool,
+    /// Where it starts, if not where its role does.
+    pub(crate) folder: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Role {
     Main,
     Job,
+    /// A job whose shepherd stays until all that it adopted has ended.
+    Lasting,
     Apart,
 }
 

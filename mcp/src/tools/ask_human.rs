@@ -9,7 +9,10 @@ struct Arguments {
 }
 
 pub(super) fn tools() -> Vec<Tool> {
-    vec![Tool::new("ask_human", "Ask a person, when only a person can know. Nobody may be there.", run)]
+    vec![
+        Tool::new("ask_human", "Ask a person, when only a person can know. Nobody may be there.", run)
+            .that(Effect::ReadsOutside),
+    ]
 }
 
 async fn run(context: Arc<Context>, Arguments { question }: Arguments) -> Answer {

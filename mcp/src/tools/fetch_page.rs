@@ -12,7 +12,7 @@ pub(super) struct Address {
 
 pub(super) fn tools() -> Vec<Tool> {
     let tool = Tool::new("fetch_page", "GET a page on an allowed host, as readable text.", run);
-    vec![Tool { subject: "url", foresee, ..tool }]
+    vec![Tool { subject: "url", foresee, ..tool.that(Effect::ReadsOutside) }]
 }
 
 async fn run(context: Arc<Context>, Address { url }: Address) -> Answer {

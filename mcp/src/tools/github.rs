@@ -17,7 +17,7 @@ struct CheckRun {
 }
 
 pub(super) fn tools() -> Vec<Tool> {
-    vec![
+    let tools = [
         Tool::new(
             "read_issue",
             "Read an issue of this repository, with its comments.",
@@ -34,7 +34,8 @@ pub(super) fn tools() -> Vec<Tool> {
         Tool::new("read_check_log", "Read the end of a check's log.", |context, CheckRun { id }| {
             read(context, CheckLog(id))
         }),
-    ]
+    ];
+    tools.map(|tool| tool.that(Effect::ReadsOutside)).into()
 }
 
 async fn read(context: Arc<Context>, what: GitHubRead) -> Answer {

@@ -3,14 +3,15 @@
 use std::sync::{Arc, LazyLock};
 
 use jern_policy::json::closest;
-use jern_policy::{Decision, Denial, RepoPath};
+use jern_policy::{Decision, Denial, Remedy, RepoPath};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::context::Context;
-use crate::reply::{ROOM, head, or_else};
-use crate::tool::{Answer, Obstacle, Tool, Work};
+use crate::reply::{ROOM, first_lines, head, or_else, with_line};
+use crate::tool::{Answer, Effect, Obstacle, Tool, Work};
+use crate::{Location, Selection};
 
 /// Declares each module, and lists what its `tools()` returns.
 macro_rules! tools {
@@ -25,11 +26,15 @@ macro_rules! tools {
 tools! {
     read_file,
     list_dir,
+    file_tree,
     grep,
     edit,
+    move_file,
     shell,
-    git_diff,
+    jobs,
+    git,
     policy_check,
+    session_status,
     browser,
     fetch_page,
     start_service,
@@ -42,19 +47,6 @@ tools! {
 #[serde(deny_unknown_fields)]
 struct Nothing {}
 
-// The arguments of a tool that takes one optional path.
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct OptionalPath {
-    /// From the work tree's root, which is the default.
-    path: Option<String>,
-}
-
-/// The `judge` of a tool that only looks at an [`OptionalPath`].
-async fn resolve(context: Arc<Context>, OptionalPath { path }: OptionalPath) -> Result<RepoPath, Obstacle> {
-    Ok(context.machine.resolve(path.as_deref().unwrap_or("."))?)
-}
-
 /// Finds a tool by its own name, or by the one that an MCP client gives it.
 fn named(name: &str) -> Result<&'static Tool, String> {
     let name = jern_policy::served_name(name);
@@ -62,7 +54,7 @@ fn named(name: &str) -> Result<&'static Tool, String> {
         let shown: String = name.chars().take(100).collect();
         match closest(name, TOOLS.iter().map(|tool| tool.name)) {
             Some(meant) => format!("there is no tool called {shown:?}; did you mean {meant:?}?"),
-            None => format!("there is no tool called {shown:?}"),
+            None => format!("there is no tool called {shown:?}; use one of those that the server lists"),
         }
     })
 }
@@ -85,8 +77,25 @@ pub(crate) struct Verdict {
 
 impl Verdict {
     pub(crate) fn denied(denial: Denial) -> Self {
-        Self { work: Err(format!("refused: {denial}")), decision: Err(denial) }
+        let reply = match denial.remedy.as_ref().map(instead) {
+            Some(instead) => format!("refused: {denial}\n{instead}"),
+            None => format!("refused: {denial}"),
+        };
+        Self { work: Err(reply), decision: Err(denial) }
     }
+}
+
+/// What the agent can do about a denial that only a change of policy would lift.
+fn instead(remedy: &Remedy) -> String {
+    let (Remedy::Add { key, .. } | Remedy::Remove { key, .. } | Remedy::Raise { key, .. }) = remedy;
+    let way = match key.as_str() {
+        "edits_within" | "protected_paths" => "Make the change in a path that is allowed",
+        "max_files_edited" | "max_lines_changed" => {
+            "See with session_status what is left, and make a smaller change"
+        }
+        _ => "Use what the server's instructions list as allowed",
+    };
+    format!("{way}. If the task cannot be done so, say in your summary what it needs.")
 }
 
 /// Puts a call to policy, and changes nothing.

@@ -16,7 +16,10 @@ struct Arguments {
 }
 
 pub(super) fn tools() -> Vec<Tool> {
-    vec![Tool::new("policy_check", "Ask whether policy would allow a tool call, without making it.", run)]
+    vec![
+        Tool::new("policy_check", "Ask whether policy would allow a tool call, without making it.", run)
+            .that(Effect::Reads),
+    ]
 }
 
 async fn run(context: Arc<Context>, Arguments { name, input }: Arguments) -> Answer {

@@ -13,7 +13,10 @@ struct Arguments {
 
 pub(super) fn tools() -> Vec<Tool> {
     let description = "Start a service that the policy declares, and wait until it is ready.";
-    vec![Tool { subject: "name", ..Tool::judged("start_service", description, judge, run) }]
+    vec![Tool {
+        subject: "name",
+        ..Tool::judged("start_service", description, judge, run).that(Effect::Adds)
+    }]
 }
 
 async fn judge(context: Arc<Context>, Arguments { name }: Arguments) -> Result<Service, Obstacle> {

@@ -60,6 +60,10 @@ impl Budget {
         }
     }
 
+    pub(crate) fn left(&self) -> u64 {
+        self.cap.saturating_sub(lock(&self.state).counted)
+    }
+
     /// Reaching the cap exactly is no stop, until another call is asked for.
     pub(crate) fn stop(&self) -> Option<Stop> {
         self.stop_in(&lock(&self.state))

@@ -90,6 +90,11 @@ impl Gateway {
         self.turned_away.cancelled().await;
     }
 
+    /// The tokens that may still be used before the cap.
+    pub fn tokens_left(&self) -> u64 {
+        self.budget.left()
+    }
+
     /// Why the attempt fails, if the cap was exceeded or could not be held.
     pub fn failure(&self) -> Option<String> {
         self.budget.stop().map(|stop| stop.to_string())

@@ -1,7 +1,7 @@
 //! The agent's phase, from its sandbox's start to its seal.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jern_evidence::Phase;
 use jern_gateway::Gateway;
@@ -13,7 +13,7 @@ use crate::agent::{Agent, AgentLog, Ready, gateway};
 use crate::confine::{Confiner, Stop, Supervised, listen, supervise};
 use crate::fault::Fault;
 use crate::support::random_hex;
-use crate::tools::{Session, Toolkit, Workplace};
+use crate::tools::{Allowance, Session, Toolkit, Workplace};
 use crate::variables::{self, MCP_URL, MCP_URL_FILE};
 
 /// How long an agent that has been refused at the cap gets to stop by itself.
@@ -105,6 +105,13 @@ async fn serve<'a>(
         tools.variables.extend(served.variables);
         gateway = Some(served.gateway);
     }
+    let limits = &confiner.plan.limits;
+    tools.allowance = Some(Allowance {
+        began: Instant::now(),
+        time: limits.time,
+        tokens: limits.tokens,
+        gateway: gateway.clone(),
+    });
     let ready = agent.get_ready(confiner, &tools, &prepared.home)?;
     let recorder = confiner.recorder.clone();
     let session = Session::new(tools, move |event| recorder.tool(event));

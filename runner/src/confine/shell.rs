@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use jern_evidence::RedactedStream;
-use jern_mcp::{CommandEnd, Ran};
+use jern_mcp::{CommandEnd, Ran, Sink};
 use jern_sandbox::{Command, Exit, Process, Sandbox};
 use tokio::net::unix::pipe;
 use tokio::time::timeout;
@@ -17,6 +17,7 @@ use crate::variables::Variables;
 
 const KEPT_BYTES: usize = 16_000;
 const CHUNK_BYTES: usize = 16 << 10;
+const MEMORY_KILL: &str = "\n[a process was killed at the sandbox's memory bound]";
 const ENDING_TIME: Duration = Duration::from_secs(5);
 /// Each pipe that a background process still holds costs the runner a descriptor.
 static OPEN_PIPES: tokio::sync::Semaphore = tokio::sync::Semaphore::const_new(1024);
@@ -38,13 +39,18 @@ pub(crate) struct Job {
 
 impl Job {
     pub(crate) async fn start(sandbox: &Sandbox, command: Command) -> io::Result<Self> {
-        Self::start_tapped(sandbox, command, None).await
+        Self::start_watched(sandbox, command, None, Box::new(|_| {})).await
     }
 
-    async fn start_tapped(sandbox: &Sandbox, command: Command, tap: Option<Tap>) -> io::Result<Self> {
+    /// `copy` gets all of its output too, with the secrets replaced.
+    pub(crate) async fn start_copying(sandbox: &Sandbox, command: Command, copy: Sink) -> io::Result<Self> {
+        Self::start_watched(sandbox, command, None, copy).await
+    }
+
+    async fn start_watched(sandbox: &Sandbox, command: Command, tap: Option<Tap>, copy: Sink) -> io::Result<Self> {
         let slot = OPEN_PIPES
             .try_acquire()
-            .map_err(|_| io::Error::other("too many earlier commands are still running"))?;
+            .map_err(|_| io::Error::other("too many earlier commands are still running; end some first"))?;
         let (pipe, writer) = sandbox.pipe()?;
         let process = sandbox.spawn(command.output(writer)).await?;
         let kept = Kept {
@@ -53,6 +59,7 @@ impl Job {
             tail: VecDeque::new(),
             dropped: 0,
             tap,
+            copy,
         };
         let output = Output(Arc::new((pipe, kept.into())));
         // This outlives the command: a server that it left behind would block on a full pipe, or die of a closed one.
@@ -73,18 +80,27 @@ impl Job {
     }
 
     /// Waits for the command itself, and not for its pipe to close.
-    pub(crate) async fn finish(mut self, sandbox: &Sandbox, limit: Duration) -> io::Result<Ran> {
+    pub(crate) async fn finish(self, sandbox: &Sandbox, limit: Duration) -> io::Result<Ran> {
+        self.finish_before(sandbox, tokio::time::sleep(limit)).await
+    }
+
+    /// The same, and it counts as timed out when `deadline` resolves.
+    pub(crate) async fn finish_before(mut self, sandbox: &Sandbox, deadline: impl Future) -> io::Result<Ran> {
         let kills = sandbox.memory_kills();
-        let ending = match timeout(limit, self.process.wait()).await {
-            Ok(exit) => match exit? {
-                Exit::Status(status) => CommandEnd::Status(status),
-                killed => CommandEnd::Killed(killed.to_string()),
-            },
-            Err(_) => timeout(ENDING_TIME, self.process.end()).await?.map(|_| CommandEnd::TimedOut)?,
+        let exit = tokio::select! {
+            biased;
+            exit = self.process.wait() => Some(exit?),
+            _ = deadline => None,
+        };
+        let ending = match exit {
+            Some(Exit::Status(status)) => CommandEnd::Status(status),
+            Some(killed) => CommandEnd::Killed(killed.to_string()),
+            None => timeout(ENDING_TIME, self.process.end()).await?.map(|_| CommandEnd::TimedOut)?,
         };
         let mut output = self.output.text();
         if sandbox.memory_kills() > kills {
-            output += "\n[a process was killed at the sandbox's memory bound]";
+            self.output.add(MEMORY_KILL);
+            output += MEMORY_KILL;
         }
         Ok(Ran { output, ending })
     }
@@ -109,17 +125,23 @@ pub(crate) async fn run_tapped(
     tap: Option<Tap>,
 ) -> Result<Ran, String> {
     let run = async {
-        Job::start_tapped(sandbox, command(text, variables), tap).await?.finish(sandbox, limit).await
+        let job = Job::start_watched(sandbox, command(text, variables), tap, Box::new(|_| {})).await?;
+job.finish(sandbox, limit).await
     };
-    run.await.map_err(|cause: io::Error| match cause.kind() {
+    run.await.map_err(why_not_run)
+}
+
+pub(crate) fn why_not_run(cause: io::Error) -> String {
+    match cause.kind() {
         io::ErrorKind::WouldBlock => {
-            "the command could not start: the sandbox has reached its bound on processes".to_owned()
+            "the command could not start: the sandbox has reached its bound on processes; end some first"
+                .to_owned()
         }
         io::ErrorKind::ArgumentListTooLong => {
             "the command is longer than 128 KiB; write it to a file, and run that".to_owned()
         }
         _ => format!("the command could not be run: {cause}"),
-    })
+    }
 }
 
 /// Why a command that ended so has failed, if it has. `if_timed_out` can name the setting at fault.
@@ -158,6 +180,11 @@ impl Output {
         String::from_utf8_lossy(&bytes).into_owned()
     }
 
+    /// Puts a remark of the runner's after what was printed.
+    pub(crate) fn add(&self, remark: &str) {
+        lock(&self.0.1).push(remark.as_bytes());
+    }
+
     /// The last few lines, for a message.
     pub(crate) fn last_lines(&self) -> String {
         let text = self.text();
@@ -172,6 +199,7 @@ struct Kept {
     tail: VecDeque<u8>,
     dropped: usize,
     tap: Option<Tap>,
+    copy: Sink,
 }
 
 impl Kept {
@@ -187,6 +215,7 @@ impl Kept {
     }
 
     fn push(&mut self, bytes: &[u8]) {
+        (self.copy)(bytes);
         let (head, tail) = bytes.split_at(bytes.len().min(KEPT_BYTES - self.head.len()));
         self.head.extend(head);
         self.tail.extend(tail);

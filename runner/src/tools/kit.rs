@@ -8,8 +8,9 @@ use jern_evidence::Phase;
 use jern_mcp::Gate;
 use jern_policy::{Policy, RepoPath};
 use jern_proxy::Reach;
-use jern_worktree::WorkTree;
+use jern_worktree::{Surroundings, WorkTree};
 
+use super::files::Files;
 use super::machine::Tools;
 use super::project_browsers;
 use crate::confine::services::{Declared, Services};
@@ -87,7 +88,14 @@ impl Toolkit {
         };
         let evidence = BrowserEvidence::new(recorder.clone(), phase, screenshot_prefix);
         let ports = declared.into_iter().zip(sockets.services.drain(..));
+        let surroundings = Surroundings::new(confinement.sandbox.root()?, self.confiner.identity.owner());
         let tools = Tools {
+            files: Files {
+                tree: tree.clone(),
+                surroundings: surroundings.into(),
+                view: self.confiner.view.clone().into(),
+            },
+            allowance: None,
             services: Services::new(self.confiner.clone(), confinement.clone(), ports),
             browser: Browser::new(Box::new(starter), Box::new(evidence)),
             test_command: self.environment.command_of_run_tests(self.policy.test_command()),

@@ -1,5 +1,6 @@
 //! The `jern` tools' side of a sandbox. What each tool does, and how policy judges it, is in `jern-mcp`.
 
+mod files;
 mod hints;
 mod kit;
 mod machine;
@@ -7,4 +8,4 @@ mod project_browsers;
 mod question;
 
 pub(crate) use self::kit::{Session, Toolkit, Workplace};
-pub(crate) use self::machine::Tools;
+pub(crate) use self::machine::{Allowance, Tools};

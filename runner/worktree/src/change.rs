@@ -140,7 +140,7 @@ impl WorkTree {
         match &memory.latest {
             Some((earlier, change)) if *earlier == scan => Ok(change.clone()),
             _ => {
-                let change = self.measure(&scan, None, &memory, policy)?;
+                let change = self.measure(&scan, &[], &memory, policy)?;
                 memory.latest = Some((scan, change.clone()));
                 Ok(change)
             }
@@ -149,18 +149,26 @@ impl WorkTree {
 
     /// The change as it would be after `edit`.
     pub fn change_after(&self, edit: &Edit, policy: &Policy) -> Result<Change, Error> {
-        if !self.start.files.contains_key(&edit.path) && self.start.ignores.covers(&edit.path) {
+        self.change_after_all(std::slice::from_ref(edit), policy)
+    }
+
+    /// The change as it would be after `edits`, which are each to a path of their own.
+    pub(crate) fn change_after_all(&self, edits: &[Edit], policy: &Policy) -> Result<Change, Error> {
+        let is_new = |edit: &Edit| !self.start.files.contains_key(&edit.path);
+        let mut edits: Vec<_> = edits.iter().collect();
+        edits.retain(|edit| !(is_new(edit) && self.start.ignores.covers(&edit.path)));
+        if edits.is_empty() {
             return self.change(policy);
         }
         let mut memory = self.memory();
-        let scan = if is_named(&edit.path, ".gitignore") {
-            crate::scan::scan_with(&self.root, &self.start, NewRules::after(edit))
-        } else {
-            memory.lookout.scan(&self.root, &self.start)
+        let scan = match edits[..] {
+            [edit] if is_named(&edit.path, ".gitignore") => {
+                crate::scan::scan_with(&self.root, &self.start, NewRules::after(edit))
+            }
+            _ => memory.lookout.scan(&self.root, &self.start),
         };
-        let is_ignored =
-            !self.start.files.contains_key(&edit.path) && scan.new_rules.cover(&self.start, &edit.path);
-        self.measure(&scan, Some(edit).filter(|_| !is_ignored), &memory, policy)
+        edits.retain(|edit| !(is_new(edit) && scan.new_rules.cover(&self.start, &edit.path)));
+        self.measure(&scan, &edits, &memory, policy)
     }
 
     /// The change, from nothing that is remembered: a write through a memory map is not heard, and may
@@ -169,7 +177,7 @@ impl WorkTree {
         let mut memory = self.memory();
         memory.lookout.forget();
         let scan = crate::scan::scan(&self.root, &self.start);
-        let change = self.measure(&scan, None, &memory, policy)?;
+        let change = self.measure(&scan, &[], &memory, policy)?;
         memory.latest = Some((scan, change.clone()));
         Ok(change)
     }
@@ -204,13 +212,13 @@ impl WorkTree {
     fn measure(
         &self,
         scan: &Scan,
-        pending: Option<&Edit>,
+        pending: &[&Edit],
         memory: &Memory,
         policy: &Policy,
     ) -> Result<Change, Error> {
         let mut left_out = scan.skipped.clone();
         let mut change = self.no_change();
-        if pending.is_some() || !scan.touched.is_empty() || !scan.removed.is_empty() {
+        if !pending.is_empty() || !scan.touched.is_empty() || !scan.removed.is_empty() {
             change.whole_tree = self.stage(scan, pending, memory.latest.as_ref(), &mut left_out)?;
             change.kept_tree = change.whole_tree.clone();
             change.files = self.compare(&self.start.tree, &change.whole_tree)?;

@@ -33,6 +33,9 @@ impl Content<'_> {
 impl WorkTree {
     /// What `path` holds, or will after `edit`.
     pub(crate) fn content<'a>(&self, path: &RepoPath, edit: Option<&'a Edit>) -> io::Result<Content<'a>> {
+        if let Some(Edit { arrival: Some(from), .. }) = edit {
+            return self.content(from, None);
+        }
         let stat = self.root.stat(path);
         if let Some(edit) = edit {
             let permissions = stat.map_or(0o644, |stat| stat.permissions());

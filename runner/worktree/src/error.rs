@@ -64,10 +64,12 @@ impl Error {
 #[derive(Debug, thiserror::Error)]
 pub enum FileError {
     /// This path leads out of the work tree.
-    #[error("{0} is outside the work tree; these tools reach only the files in it")]
+    #[error("{0} is outside the work tree; give a path within it")]
     Outside(String),
     /// This path leads into a git directory.
-    #[error("{0} is inside a .git folder, which these tools do not touch")]
+    #[error(
+        "{0} is inside a .git folder, which these tools do not touch; use git_status, git_diff, git_log or git_blame"
+    )]
     InGit(String),
     /// A system call failed.
     #[error("{path}: {cause}")]

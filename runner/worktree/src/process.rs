@@ -40,8 +40,12 @@ impl Cancel {
         drop(self.0.running.write());
     }
 
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.0.is_cancelled.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn check(&self) -> Result<(), Error> {
-        if self.0.is_cancelled.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+        if self.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     /// Leave to run one command. [`Self::cancel_and_wait`] waits until it is dropped.

@@ -1,21 +1,32 @@
-//! Reading, listing and searching the tree's files.
+//! Reading files and listing folders, in the work tree or around it.
 
-use std::ops::ControlFlow;
-use std::time::{Duration, Instant};
+use std::io::{self, ErrorKind};
 
 use jern_policy::RepoPath;
-use regex::RegexBuilder;
 use rustix::fs::FileType;
 
-use crate::root::Entry;
+use crate::root::{Entry, Root};
+use crate::start::Start;
 use crate::text::Text;
 use crate::{FileError, WorkTree};
 
 /// The largest file that is read, edited or searched as text.
 pub(crate) const MAX_TEXT_BYTES: u64 = 16 << 20;
-const SEARCH_TIME: Duration = Duration::from_secs(30);
+
+/// Reads the files of a [`WorkTree`], or of its [`Surroundings`](crate::Surroundings).
+#[derive(Clone, Copy, Debug)]
+pub struct Reader<'a> {
+    pub(crate) root: &'a Root,
+    /// A work tree's, which says what git ignores.
+    pub(crate) start: Option<&'a Start>,
+}
 
 impl WorkTree {
+    /// What reads this tree's files.
+    pub fn reader(&self) -> Reader<'_> {
+        Reader { root: &self.root, start: Some(&self.start) }
+    }
+
     /// A text file's content, with plain newlines.
     pub fn read(&self, path: &RepoPath) -> Result<String, FileError> {
         Ok(self.text(path)?.plain())
@@ -23,15 +34,30 @@ impl WorkTree {
 
     /// A folder's entries, sorted. A folder's name ends in `/`, and a link's is followed by its target.
     pub fn list(&self, folder: &RepoPath) -> Result<Vec<String>, FileError> {
+        self.reader().list(folder)
+    }
+
+    pub(crate) fn text(&self, path: &RepoPath) -> Result<Text, FileError> {
+        self.reader().text(path)
+    }
+}
+
+impl Reader<'_> {
+    /// A text file's content with plain newlines, and a note on its encoding unless that is plain Unicode.
+    pub fn read(&self, path: &RepoPath) -> Result<(String, Option<String>), FileError> {
+        let text = self.text(path)?;
+        Ok((text.plain(), text.note()))
+    }
+
+    /// A folder's entries, as [`WorkTree::list`] gives them.
+    pub fn list(&self, folder: &RepoPath) -> Result<Vec<String>, FileError> {
         let describe = |entry: Entry| {
             let name = RepoPath::default().child(entry.name());
             match entry.stat.kind() {
                 FileType::Directory => format!("{name}/"),
                 FileType::Symlink => {
-                    format!(
-                        "{name} -> {}",
-                        String::from_utf8_lossy(&self.root.link_target(&entry.path).unwrap_or_default())
-                    )
+                    let target = self.root.link_target(&entry.path).unwrap_or_default();
+                    format!("{name} -> {}", String::from_utf8_lossy(&target))
                 }
                 _ => name.to_string(),
             }
@@ -39,56 +65,43 @@ impl WorkTree {
         Ok(self.sorted(folder)?.into_iter().map(describe).collect())
     }
 
-    /// Calls `found` with the path, number and text of each line that matches, until it breaks.
-    /// Ignored and binary files are passed over, unless `path` itself is ignored.
-    pub fn grep(
-        &self,
-        pattern: &str,
-        path: &RepoPath,
-        mut found: impl FnMut(&RepoPath, usize, &str) -> ControlFlow<()>,
-    ) -> Result<(), FileError> {
-        let regex = RegexBuilder::new(pattern).build();
-        let regex = regex.map_err(|error| {
-            FileError::unfit(path, format!("the pattern is not a regular expression: {error}"))
-        })?;
-        let stat = self.root.stat(path).map_err(FileError::io(path))?;
-        let takes_ignored = path.ancestors().any(|step| self.start.ignores.names_folder(&step));
-        let is_wanted = |entry: &Entry| {
-            takes_ignored
-                || self.start.files.contains_key(&entry.path)
-                || self.start.folders.contains(&entry.path)
-                || !self.start.ignores.covers(&entry.path)
-                    && !self.start.ignores.names(&entry.path, entry.stat.kind().is_dir())
-        };
-        let began = Instant::now();
-        let mut pending = vec![Entry { path: path.clone(), stat }];
-        while let Some(entry) = pending.pop() {
-            if began.elapsed() > SEARCH_TIME {
-                return Err(FileError::unfit(path, "the search took too long; search a smaller folder"));
-            }
-            if entry.stat.kind().is_dir() {
-                pending
-                    .extend(self.sorted(&entry.path).unwrap_or_default().into_iter().rev().filter(is_wanted));
-            } else if let Ok(text) = self.read(&entry.path) {
-                let mut matches = (1..).zip(text.lines()).filter(|(_, line)| regex.is_match(line));
-                if matches.try_for_each(|(number, line)| found(&entry.path, number, line)).is_break() {
-                    break;
-                }
-            }
-        }
-        Ok(())
+    /// Whether `path` is a folder.
+    pub fn is_folder(&self, path: &RepoPath) -> bool {
+        self.root.stat(path).is_ok_and(|stat| stat.kind().is_dir())
+    }
+
+    /// Whether there is a file, a folder or a link at `path`.
+    pub fn exists(&self, path: &RepoPath) -> bool {
+        self.root.stat(path).is_ok()
     }
 
     pub(crate) fn text(&self, path: &RepoPath) -> Result<Text, FileError> {
-        let bytes = self.root.read(path, MAX_TEXT_BYTES).map_err(FileError::io(path))?;
-        Text::decode(&bytes)
-            .ok_or_else(|| FileError::unfit(path, format!("it is a binary file of {} bytes", bytes.len())))
+        let bytes = self.root.read(path, MAX_TEXT_BYTES).map_err(with_advice(path))?;
+        Text::decode(&bytes).ok_or_else(|| {
+            let why =
+                format!("it is a binary file of {} bytes; only a command can look into it", bytes.len());
+            FileError::unfit(path, why)
+        })
     }
 
-    fn sorted(&self, folder: &RepoPath) -> Result<Vec<Entry>, FileError> {
-        let mut entries = self.root.list(folder).map_err(FileError::io(folder))?;
+    pub(crate) fn sorted(&self, folder: &RepoPath) -> Result<Vec<Entry>, FileError> {
+        let mut entries = self.root.list(folder).map_err(with_advice(folder))?;
         entries.retain(|entry| entry.name() != b".git");
         entries.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(entries)
+    }
+}
+
+/// Like [`FileError::io`], and says what to do about the usual causes.
+pub(crate) fn with_advice(path: &RepoPath) -> impl FnOnce(io::Error) -> FileError {
+    move |cause| {
+        let advice = match cause.kind() {
+            ErrorKind::NotFound => "look for it with list_dir, or with file_tree and a glob",
+            ErrorKind::IsADirectory => "list it with list_dir",
+            ErrorKind::NotADirectory => "read it with read_file",
+            ErrorKind::FileTooLarge => "read a part of it with a command, such as head, tail or grep",
+            _ => return FileError::io(path)(cause),
+        };
+        FileError::io(path)(io::Error::new(cause.kind(), format!("{cause}; {advice}")))
     }
 }

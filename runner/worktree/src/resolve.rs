@@ -15,13 +15,20 @@ const LONGEST_PATH: usize = 4096;
 
 /// Where `path` leads beneath `root`, for someone who sees that root at `seen_at`.
 pub(crate) fn resolve(root: &Root, seen_at: &str, path: &str) -> Result<RepoPath, FileError> {
-    follow(root, seen_at, path, LastLink::Followed)
+    follow(root, seen_at, path, LastLink::Followed, |_| false)
 }
 
 /// The same, but a link that `path` ends in is not followed, as when it is removed.
 pub(crate) fn resolve_entry(root: &Root, seen_at: &str, path: &str) -> Result<RepoPath, FileError> {
-    follow(root, seen_at, path, LastLink::Kept)
+    follow(root, seen_at, path, LastLink::Kept, |_| false)
 }
+
+/// Where `path` leads from the root of a whole file system, with no step into what `is_barred`.
+pub(crate) fn resolve_avoiding(root: &Root, path: &str, is_barred: Barrier) -> Result<RepoPath, FileError> {
+    follow(root, "/", path, LastLink::Followed, is_barred)
+}
+
+type Barrier = fn(&RepoPath) -> bool;
 
 #[derive(PartialEq, Eq)]
 enum LastLink {
@@ -29,7 +36,13 @@ enum LastLink {
     Kept,
 }
 
-fn follow(root: &Root, seen_at: &str, path: &str, last_link: LastLink) -> Result<RepoPath, FileError> {
+fn follow(
+    root: &Root,
+    seen_at: &str,
+    path: &str,
+    last_link: LastLink,
+    is_barred: Barrier,
+) -> Result<RepoPath, FileError> {
     let outside = || FileError::Outside(path.to_owned());
     let mut resolved = RepoPath::default();
     if path.len() > LONGEST_PATH || path.contains('\0') {
@@ -43,11 +56,17 @@ fn follow(root: &Root, seen_at: &str, path: &str, last_link: LastLink) -> Result
             continue;
         }
         let next = resolved.child(&segment);
+        if is_barred(&next) {
+            return Err(outside());
+        }
         match root.stat(&next) {
             _ if is_git_name(&segment) => return Err(FileError::InGit(path.to_owned())),
             Ok(_) if pending.is_empty() && last_link == LastLink::Kept => resolved = next,
             Ok(stat) if stat.kind().is_symlink() && links == MAX_LINKS => {
-                return Err(FileError::unfit(&next, "there are too many links on the way"));
+                return Err(FileError::unfit(
+                    &next,
+                    "there are too many links on the way; give the real path",
+                ));
             }
             Ok(stat) if stat.kind().is_symlink() => {
                 links += 1;

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use jern_policy::RepoPath;
-use rustix::fs::{AtFlags, Dir, FileType, Gid, Mode, OFlags, ResolveFlags, Uid};
+use rustix::fs::{AtFlags, Dir, FallocateFlags, FileType, Gid, Mode, OFlags, RenameFlags, ResolveFlags, Uid};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
@@ -71,6 +71,11 @@ impl Root {
         let folder =
             rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
         Ok(Self { folder, owner, is_sealed: false.into() })
+    }
+
+    /// For reading beneath a folder that is open already.
+    pub(crate) fn of(folder: OwnedFd) -> Self {
+        Self { folder, owner: None, is_sealed: false.into() }
     }
 
     /// From now on, gives a file or folder back the permission to be read where it lacks that.
@@ -180,6 +185,56 @@ impl Root {
             .inspect_err(|_| _ = rustix::fs::unlinkat(&folder, &draft, AtFlags::empty()))
     }
 
+    /// Puts `bytes` in the file at `path` itself, or in a new one. Unlike after [`Self::replace`], whatever
+    /// watches that file or has it open sees the change.
+    pub(crate) fn overwrite(&self, path: &RepoPath, bytes: &[u8]) -> io::Result<()> {
+        let opened = match self.at(path, OFlags::PATH) {
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => {
+                let mut file = self.create(path, PLAIN_FILE)?;
+                return file.write_all(bytes).inspect_err(|_| _ = self.remove(path));
+            }
+            opened => opened?,
+        };
+        let about = rustix::fs::fstat(&opened)?;
+        let stat = Stat::from(about);
+        // Another name of the file must not change with it.
+        if !stat.kind().is_file() || about.st_nlink > 1 {
+            return self.replace(path, bytes);
+        }
+        let Ok(mut file) = open_for_writing(&opened, stat) else { return self.replace(path, bytes) };
+        let length = bytes.len() as u64;
+        if length > stat.size {
+            // So that a full disk refuses the edit whole.
+            match rustix::fs::fallocate(&file, FallocateFlags::KEEP_SIZE, 0, length) {
+                Ok(()) | Err(Errno::OPNOTSUPP) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        file.write_all(bytes)?;
+        if file.metadata()?.len() > length {
+            file.set_len(length)?;
+        }
+        Ok(())
+    }
+
+    /// Moves a file, link or folder to a path that is free, making the folders above that.
+    pub(crate) fn rename(&self, from: &RepoPath, to: &RepoPath) -> io::Result<()> {
+        let (old_folder, old_name) = from.split().ok_or(Errno::BUSY)?;
+        let old_folder = self.at(&old_folder, OFlags::PATH | OFlags::DIRECTORY)?;
+        let (folder, name) = self.make_parent(to)?;
+        match rustix::fs::renameat_with(&old_folder, old_name, &folder, name, RenameFlags::NOREPLACE) {
+            // Some file systems lack the flag.
+            Err(Errno::INVAL) => Ok(rustix::fs::renameat(&old_folder, old_name, &folder, name)?),
+            renamed => Ok(renamed?),
+        }
+    }
+
+    pub(crate) fn remove_empty_folder(&self, path: &RepoPath) -> io::Result<()> {
+        let (folder, name) = path.split().ok_or(Errno::BUSY)?;
+        let folder = self.at(&folder, OFlags::PATH | OFlags::DIRECTORY)?;
+        Ok(rustix::fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?)
+    }
+
     pub(crate) fn remove(&self, path: &RepoPath) -> io::Result<()> {
         let (folder, name) = path.split().ok_or(Errno::ISDIR)?;
         Ok(rustix::fs::unlinkat(self.at(&folder, OFlags::PATH | OFlags::DIRECTORY)?, name, AtFlags::empty())?)
@@ -244,6 +299,20 @@ impl Root {
         }
         work()
     }
+}
+
+/// Opens a regular file for writing, even if its owner has made it read-only.
+fn open_for_writing(opened: &OwnedFd, stat: Stat) -> io::Result<File> {
+    let path = by_descriptor(opened);
+    let open = || File::options().write(true).open(&path);
+    match open() {
+        Err(cause) if cause.kind() == io::ErrorKind::PermissionDenied => {}
+        file => return file,
+    }
+    rustix::fs::chmod(&path, Mode::from_raw_mode(stat.permissions() | 0o200))?;
+    let file = open();
+    rustix::fs::chmod(&path, Mode::from_raw_mode(stat.permissions()))?;
+    file
 }
 
 /// Lets its owner read a file, or list and enter a folder. Git records none of these bits.

@@ -46,22 +46,23 @@ struct Stager<'a> {
     tree: &'a WorkTree,
     folder: PathBuf,
     draft: Draft<'a>,
-    pending: Option<&'a Edit>,
+    pending: HashMap<&'a RepoPath, &'a Edit>,
     skipped: &'a mut BTreeMap<RepoPath, String>,
 }
 
 impl WorkTree {
-    /// Writes the scanned state, with `pending` as if it were applied, as a git tree. What turns out
+    /// Writes the scanned state, with `pending` as if they were applied, as a git tree. What turns out
     /// not to fit is added to `skipped`. `earlier` is the last scan, with the change that it came to.
     pub(crate) fn stage(
         &self,
         scan: &Scan,
-        pending: Option<&Edit>,
+        pending: &[&Edit],
         earlier: Option<&(Scan, Change)>,
         skipped: &mut BTreeMap<RepoPath, String>,
     ) -> Result<String, Error> {
         let folder = self.place.folder.join("staging");
-        let mut stager = Stager { tree: self, folder, draft: Draft::new(self)?, pending, skipped };
+        let by_path = pending.iter().map(|edit| (&edit.path, *edit)).collect();
+        let mut stager = Stager { tree: self, folder, draft: Draft::new(self)?, pending: by_path, skipped };
         let carried = stager.carry_over_moves(scan)?;
         let mut waiting = Vec::new();
         for (path, stat) in &scan.touched {
@@ -74,7 +75,7 @@ impl WorkTree {
                 waiting.push(Waiting { path, size: stat.size });
             }
         }
-        if let Some(Edit { path, after, .. }) = pending {
+        for Edit { path, after, .. } in pending {
             waiting.push(Waiting { path, size: after.as_ref().map_or(0, |bytes| bytes.len() as u64) });
         }
         waiting.sort_by_cached_key(|file| (!self.start.files.contains_key(file.path), file.size));
@@ -88,7 +89,7 @@ impl WorkTree {
 
 impl<'a> Stager<'a> {
     fn edit_of(&self, path: &RepoPath) -> Option<&'a Edit> {
-        self.pending.filter(|edit| edit.path == *path)
+        self.pending.get(path).copied()
     }
 
     /// A file that came along with its folder has not been written, so it keeps its object. Returns those files.

@@ -46,6 +46,7 @@ impl Launchers {
     pub(super) fn launch(&self, spawn: &Spawn, output: OwnedFd, channels: &[OwnedFd]) -> io::Result<Pid> {
         let (launcher, folder) =
             if spawn.role == Role::Apart { (&self.apart, APART_HOME) } else { (&self.shared, WORKSPACE) };
+        let folder = spawn.folder.as_deref().unwrap_or(folder.as_ref());
         let (program, arguments) = spawn.argv.split_first().ok_or(Errno::INVAL)?;
         let input = if spawn.on_terminal { output.try_clone()? } else { File::open("/dev/null")?.into() };
         let mut command = Command::new(program);
@@ -92,7 +93,7 @@ fn enter(domain: Domain, plan: &Plan) -> Result<Option<u32>, Error> {
 /// Runs between fork and exec.
 fn prepare(role: Role, on_terminal: bool, channels: &[RawFd]) -> io::Result<()> {
     if role != Role::Main {
-        leave_a_shepherd()?;
+        leave_a_shepherd(role)?;
     }
     setsid()?;
     if on_terminal {
@@ -108,8 +109,9 @@ fn prepare(role: Role, on_terminal: bool, channels: &[RawFd]) -> io::Result<()> 
 }
 
 /// Forks, and returns in the child. The parent stays as its shepherd, which adopts whatever the child
-/// daemonises, so that one command's tree can be told from another's. It ends as the child does.
-fn leave_a_shepherd() -> io::Result<()> {
+/// daemonises, so that one command's tree can be told from another's. It ends as the child does:
+/// at once, or for a lasting role when it has nothing left to wait for.
+fn leave_a_shepherd(role: Role) -> io::Result<()> {
     SigSet::all().thread_set_mask()?;
     set_child_subreaper(Some(getpid()))?;
     // SAFETY: this process is itself fresh from a fork, so it has one thread.
@@ -120,13 +122,14 @@ fn leave_a_shepherd() -> io::Result<()> {
     };
     // SAFETY: from here this process only waits and exits, so no owner of a descriptor runs again.
     unsafe { close_from(0) };
-    let status = loop {
+    let mut status = None;
+    while status.is_none() || role == Role::Lasting {
         match wait(WaitOptions::empty()) {
-            Ok(Some((pid, status))) if pid.as_raw_pid() == child => break Some(status),
+            Ok(Some((pid, ended))) if pid.as_raw_pid() == child => status = status.or(Some(ended)),
             Ok(_) | Err(Errno::INTR) => {}
-            Err(_) => break None,
+            Err(_) => break,
         }
-    };
+    }
     if let Some(signal) = status.and_then(|status| status.terminating_signal()) {
         reset_signals()?;
         // SAFETY: with no handler left, the signal ends this process and runs none of its code.
