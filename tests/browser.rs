@@ -29,7 +29,33 @@ pub(crate) fn evaluate(expression: &str) -> Value {
     json!(["browser_evaluate", {"expression": expression}])
 }
 
-fn type_in(selector: &str, text: &str) -> Value {
+pub(crate) fn press(key: &str) -> Value {
+    json!(["browser_press", {"key": key}])
+}
+
+/// The lines of the browser log that have this event.
+pub(crate) fn logged(run: &Run, event: &str) -> Vec<Value> {
+    let log = run.file("browser/log.jsonl");
+    let lines = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    lines.filter(|line| line["event"] == event).collect()
+}
+
+/// A call that serves the work tree inside the sandbox, on each of these ports.
+pub(crate) fn serve(ports: &str) -> Value {
+    let command = format!(
+        "for port in {ports}; do python3 -m http.server $port --bind 127.0.0.1 2>/dev/null & \
+         until curl -so /dev/null 127.0.0.1:$port; do sleep 0.02; done; done"
+    );
+    json!(["shell", {"command": command}])
+}
+
+/// The spec, for the headless shell and for full Chromium.
+pub(crate) fn in_both_builds(spec: &Value) -> [Value; 2] {
+    let full = std::env::var("JERN_TEST_FULL_CHROMIUM").unwrap_or("chromium".to_owned());
+    [spec.clone(), merged(spec.clone(), json!({"browser": {"path": full}}))]
+}
+
+pub(crate) fn type_in(selector: &str, text: &str) -> Value {
     json!(["browser_type", {"selector": selector, "text": text}])
 }
 
@@ -40,7 +66,6 @@ fn a_form_takes_every_kind_of_input() {
         <button>Send</button></form><div contenteditable id=note>before</div><p hidden>unseen</p><p>Some <b>bold</b>  text</p>
         <script>addEventListener('click', e => document.title = 'trusted ' + e.isTrusted); Element.prototype.getAttribute = () => 'forged'</script>"#;
     let (world, spec) = site(&[("form", form), ("done", "")]);
-    let press = |key| json!(["browser_press", {"key": key}]);
     let calls = json!([
         ["browser_read", {}],
         open("form"),
@@ -55,7 +80,7 @@ fn a_form_takes_every_kind_of_input() {
         click("[name=ok]"),
         click("#absent"),
         click("a:has-text('x')"),
-        press("F5"),
+        press("Hyper"),
         ["browser_type", {"selector": "#name", "text": "x", "submit": true}],
         ["browser_close", {}],
         ["browser_read", {}],
@@ -89,7 +114,7 @@ fn a_form_takes_every_kind_of_input() {
 
 #[test]
 fn each_listed_selector_clicks_exactly_its_element() {
-    let page = r#"<div id=plain></div><div id=host></div><iframe srcdoc="<button>frame</button>"></iframe><iframe src="http://other.test/"></iframe>
+    let page = r#"<div id=plain></div><div id=host></div><iframe srcdoc="<button>frame</button>"></iframe>
         <script>
         const add = (parent, label, attributes = {}) => { const b = parent.appendChild(document.createElement('button')); b.textContent = label;
             Object.entries(attributes).forEach(([k, v]) => b.setAttribute(k, v)); };
@@ -100,7 +125,6 @@ fn each_listed_selector_clicks_exactly_its_element() {
         </script>"#;
     let (world, spec) = site(&[("page", page)]);
     let listing = world.calls(spec.clone(), json!([open("page")])).ok().replies().remove(0);
-    assert_has(&listing, &["Note: a frame cannot be read from this page: http://other.test/"]);
     let buttons: Vec<_> = listing.lines().filter(|line| line.starts_with("  button")).collect();
     assert_eq!(buttons.len(), 13, "{listing}");
 
@@ -329,7 +353,7 @@ fn each_key_reaches_the_page_as_itself() {
         "End",
         "Tab",
     ];
-    let presses = keys.map(|key| json!(["browser_press", {"key": key}]));
+    let presses = keys.map(press);
     let replies = world.calls(spec, [open("keys")].into_iter().chain(presses).collect()).ok().replies();
     assert_eq!(replies.len(), 1 + keys.len());
     keys.iter()

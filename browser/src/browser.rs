@@ -8,71 +8,17 @@ use chromiumoxide_cdp::cdp::browser_protocol::page::CrashParams;
 use tokio::time::timeout;
 
 use crate::devtools::{BROWSER, ENDED};
-use crate::input::Key;
 use crate::journal::Journal;
+use crate::keys::Chord;
 use crate::navigate::web_address;
 use crate::read::LONGEST_WAIT;
 use crate::session::Session;
-use crate::{Evidence, Launcher, Reply, lock};
+use crate::{Evidence, Launcher, Operation, Reply, Request, lock};
 
 /// With the checks that follow it, a refusal then arrives at about 30 s.
 const TIME_LIMIT: Duration = Duration::from_secs(28);
 const READING_TIME: Duration = Duration::from_secs(3);
 const NO_PAGE: &str = "no page is open; call browser_open first";
-
-/// One thing that the browser can be asked to do.
-#[derive(Clone, Debug)]
-pub enum Operation {
-    /// Loads a page, and reads it back.
-    Open {
-        /// An http or https address.
-        url: String,
-    },
-    /// Reads the page back as text.
-    Read,
-    /// Clicks the first visible match.
-    Click {
-        /// A CSS selector.
-        selector: String,
-    },
-    /// Replaces a field's content.
-    Type {
-        /// A CSS selector for the field.
-        selector: String,
-        /// The new content, or the option to pick.
-        text: String,
-        /// Whether to press Enter afterwards.
-        submit: bool,
-    },
-    /// Presses one key.
-    Press {
-        /// Its name, as in `Enter`.
-        key: String,
-    },
-    /// Waits for an element, or for a time.
-    Wait {
-        /// The element that is to become visible.
-        selector: Option<String>,
-        /// The time to wait, or with a selector the longest time.
-        ms: Option<u64>,
-    },
-    /// Evaluates JavaScript in the page.
-    Evaluate {
-        /// The script, whose value is returned as JSON.
-        expression: String,
-    },
-    /// Keeps a picture of the page as evidence.
-    Screenshot {
-        /// A few words for the file's name.
-        name: Option<String>,
-        /// The whole page, rather than the viewport.
-        full_page: bool,
-    },
-    /// Shows the messages and failed requests since the last time.
-    Console,
-    /// Puts a blank page in the place of the open one.
-    Close,
-}
 
 /// One browser with one page. It is started when an operation first needs it.
 pub struct Browser {
@@ -90,13 +36,15 @@ impl Browser {
 
     /// Does one operation. Returns the reply, or a refusal that says what to do next.
     pub async fn perform(&self, operation: Operation) -> Result<String, String> {
+        self.carry_out(operation.into()).await
+    }
+
+    /// Like [`Self::perform`], with every argument.
+    pub async fn carry_out(&self, request: Request) -> Result<String, String> {
         let mut session = self.session.lock().await;
-        let limit = if matches!(operation, Operation::Wait { .. }) {
-            LONGEST_WAIT + READING_TIME
-        } else {
-            TIME_LIMIT
-        };
-        let reply = match timeout(limit, self.attempt(operation, &mut session)).await {
+        let limit =
+            if matches!(request, Request::Wait { .. }) { LONGEST_WAIT + READING_TIME } else { TIME_LIMIT };
+        let reply = match timeout(limit, self.attempt(request, &mut session)).await {
             Ok(reply) => reply,
             Err(_) => Err(recover(&mut session).await),
         };
@@ -117,15 +65,15 @@ impl Browser {
         lock(&self.journal).close();
     }
 
-    async fn attempt(&self, operation: Operation, session: &mut Option<Session>) -> Reply {
+    async fn attempt(&self, request: Request, session: &mut Option<Session>) -> Reply {
         let page = || with_page(session.as_ref());
-        match operation {
-            Operation::Open { url } => {
+        match request {
+            Request::Open { url, screen } => {
                 let url = web_address(&url)?;
-                self.running(session).await?.open(&url).await
+                self.running(session).await?.open(&url, screen).await
             }
-            Operation::Read => {
-                let page = page()?.read_back().await?;
+            Request::Read { selector, offset } => {
+                let page = page()?.read_part(selector.as_deref(), offset).await?;
                 let is_quiet = lock(&self.journal).errors_waiting() == 0;
                 Ok(if is_quiet {
                     page.replacen("\nElements:", "\nConsole: 0 errors waiting\nElements:", 1)
@@ -133,21 +81,23 @@ impl Browser {
                     page
                 })
             }
-            Operation::Click { selector } => page()?.click(&selector).await,
-            Operation::Type { selector, text, submit } => page()?.type_text(&selector, &text, submit).await,
-            Operation::Press { key } => {
-                let key = Key::parse(&key)?;
-                page()?.press(key).await
+            Request::Click { selector, gesture, answer } => page()?.click(&selector, &gesture, answer).await,
+            Request::Type { selector, content, submit } => {
+                page()?.fill(selector.as_deref(), content, submit).await
             }
-            Operation::Wait { selector, ms } => page()?.wait(selector.as_deref(), ms).await,
-            Operation::Evaluate { expression } => page()?.evaluate(&expression).await,
-            Operation::Screenshot { name, full_page } => {
+            Request::Press { key } => {
+                let chord = Chord::parse(&key)?;
+                page()?.press(&key, &chord).await
+            }
+            Request::Wait { selector, ms } => page()?.wait(selector.as_deref(), ms).await,
+            Request::Evaluate { expression } => page()?.evaluate(&expression).await,
+            Request::Screenshot { name, full_page } => {
                 page()?.screenshot(&name.unwrap_or_default(), full_page).await
             }
-            Operation::Console => Ok(lock(&self.journal).take_waiting()),
-            Operation::Close => match page() {
-                Ok(session) => session.replace_page().await.map(|()| "Closed the page.".to_owned()),
-                Err(_) => Ok("No page was open.".to_owned()),
+            Request::Console => Ok(lock(&self.journal).take_waiting()),
+            Request::Close => match session.as_ref() {
+                Some(session) if page().is_ok() || session.has_opener() => session.close().await,
+                _ => Ok("No page was open.".to_owned()),
             },
         }
     }

@@ -6,8 +6,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use chromiumoxide_types::Command;
+use chromiumoxide_types::{Command, Method, MethodId};
 use jern_json::{Bounds, Raw};
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
@@ -34,6 +35,25 @@ pub(crate) struct Event {
     pub(crate) session: String,
     pub(crate) method: String,
     pub(crate) params: Value,
+}
+
+/// A command by its name and its parameters. The typed ones leave out what is deprecated, even with no successor.
+pub(crate) struct Deprecated(pub(crate) &'static str, pub(crate) Value);
+
+impl Serialize for Deprecated {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.1.serialize(serializer)
+    }
+}
+
+impl Method for Deprecated {
+    fn identifier(&self) -> MethodId {
+        self.0.into()
+    }
+}
+
+impl Command for Deprecated {
+    type Response = Value;
 }
 
 #[derive(Default)]

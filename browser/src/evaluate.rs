@@ -10,13 +10,17 @@ use crate::session::{Session, call_on, is_overtaken};
 use crate::{Reply, cut};
 
 const MAX_VALUE_CHARS: usize = 8000;
+const NO_VALUE: &str = "another window became the one page before there was a value";
 const GROUP: &str = "evaluate";
 
 impl Session {
     pub(crate) async fn evaluate(&self, expression: &str) -> Reply {
         self.begin_action();
-        let json = self.evaluate_to_json(expression).await;
+        let mut json = self.evaluate_to_json(expression).await;
         drop(self.call(ReleaseObjectGroupParams::new(GROUP)));
+        if json.as_ref().is_err_and(|error| error == NO_VALUE) {
+            json = Ok(format!("[{NO_VALUE}]"));
+        }
         let json = json.map_err(|error| {
             if is_overtaken(&error) {
                 "the page navigated before there was a value".to_owned()
@@ -66,9 +70,6 @@ impl Session {
 fn returned(mut answer: Value) -> Reply<Value> {
     match answer.get("exceptionDetails") {
         Some(details) => Err(format!("the expression threw {}", exception(details))),
-        None => answer
-            .get_mut("result")
-            .map(Value::take)
-            .ok_or_else(|| "the page opened a new window, which is now the one page".to_owned()),
+        None => answer.get_mut("result").map(Value::take).ok_or_else(|| NO_VALUE.to_owned()),
     }
 }

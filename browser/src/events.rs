@@ -1,23 +1,23 @@
 //! What the browser says of itself, folded into the state of the one page and into the journal.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
-use chromiumoxide_cdp::cdp::browser_protocol::{emulation, log, network, page, target};
+use chromiumoxide_cdp::cdp::browser_protocol::{network, target};
 use chromiumoxide_cdp::cdp::js_protocol::runtime;
-use serde_json::Value;
+use serde_json::{Value, json};
 use url::{Position, Url};
 
-use crate::devtools::{BROWSER, DevTools, Event};
+use crate::certificate::is_own_server;
+use crate::devtools::{BROWSER, Deprecated, DevTools, Event};
+use crate::failure::explain_failure;
 use crate::journal::{Journal, LONGEST_TEXT};
-use crate::launch::{HEIGHT, WIDTH};
-use crate::{Entry, line};
+use crate::{Answer, Detail, Entry, Screen, dialog, line};
 
-const NEW_WINDOW: &str = "the page opened a new window, which is now the one page";
+pub(crate) const ASKED_FOR_FILES: &str =
+    "the page asked for a file; browser_type with files, and no selector, gives it one";
 const MAX_NOTES: usize = 8;
 const MAX_REQUESTS: usize = 2000;
-/// Pages that a new one has displaced stay this many at most, until the operation ends.
-const MAX_DISPLACED: usize = 2;
 
 /// How far the page's latest navigation has come.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,24 +45,42 @@ pub(crate) struct Page {
     pub(crate) status: u64,
     pub(crate) is_from_proxy: bool,
     pub(crate) failure: Option<String>,
-    /// The id of the object that has our functions, once this document has been given them.
-    pub(crate) helpers: Option<String>,
+    /// For each frame whose document has been given our functions, the id of the object that has them.
+    pub(crate) helpers: HashMap<String, String>,
+    /// It is a new window for a web address, and no document has arrived yet.
+    pub(crate) awaits_document: bool,
+    /// The latest request for files, until it is answered.
+    pub(crate) chooser: Option<Chooser>,
     /// Why the page can no longer be used.
     pub(crate) lost: Option<String>,
     /// The address of each request in flight, unless it has been counted as failed already.
-    requests: HashMap<String, Option<String>>,
+    pub(crate) requests: HashMap<String, Option<String>>,
     /// There were too many to remember, so one that is not known may be among them.
-    has_forgotten: bool,
-    /// Those of them that the current action started, and whose answer may change the page.
+    pub(crate) has_forgotten: bool,
+    /// Those of them that the current action started, and whose answer may change the page. Also the frames that
+    /// it has set loading.
     pub(crate) awaited: HashSet<String>,
+}
+
+/// A file input that has asked for files.
+#[derive(Debug)]
+pub(crate) struct Chooser {
+    pub(crate) frame: String,
+    /// Its id as a node.
+    pub(crate) input: i64,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct State {
     pub(crate) page: Page,
-    pub(crate) displaced: Vec<String>,
-    /// The page that opened the one page, until the action that did so has settled.
-    opener: Option<Page>,
+    /// The windows behind the one page, which go on running. The last is its opener.
+    pub(crate) openers: Vec<Page>,
+    pub(crate) screen: Screen,
+    /// When the latest action began, and how its dialogs are answered.
+    pub(crate) action_began: Option<SystemTime>,
+    pub(crate) answer: Answer,
+    /// Why the latest request since then that met a bad certificate did not load.
+    pub(crate) refused_certificate: Option<String>,
     /// The address that a new window is about to open.
     pub(crate) popup: Option<String>,
     /// What happened that the next reply should mention.
@@ -74,6 +92,10 @@ impl Page {
     pub(crate) fn enter(&mut self, phase: Phase) {
         self.phase = phase;
         self.phase_began = Some(Instant::now());
+    }
+
+    pub(crate) fn lose(&mut self, why: &str) {
+        self.lost.get_or_insert_with(|| format!("{why}; browser_open opens a new one"));
     }
 }
 
@@ -91,7 +113,7 @@ impl State {
         }
         match method.as_str() {
             "Target.attachedToTarget" if params["targetInfo"]["type"] == "page" => {
-                self.adopt(params, devtools)
+                self.adopt(params, devtools, journal)
             }
             // A worker reports its requests, its own script's among them, on a session of its own.
             "Target.attachedToTarget" => {
@@ -99,143 +121,104 @@ impl State {
                 devtools.send(&worker, network::EnableParams::default());
                 devtools.send(&worker, runtime::RunIfWaitingForDebuggerParams {});
             }
-            _ if method.starts_with("Network.") => self.follow_request(method, params, journal),
-            "Target.detachedFromTarget" if params["sessionId"] == self.page.session => {
-                self.lose("the page closed itself")
+            _ if method.starts_with("Network.") => {
+                self.page_of(session).follow_request(method, params, journal)
             }
+            "Target.detachedFromTarget" => self.forget(&text(&params["sessionId"]), devtools, journal),
             "Page.javascriptDialogOpening" => self.answer_dialog(event, devtools, journal),
+            "Security.certificateError" => self.judge_certificate(params, devtools, journal),
             "Browser.downloadWillBegin" => {
                 self.note(format!("{} is a download, and downloads are refused", text(&params["url"])));
                 self.popup = None;
             }
-            _ if *session != self.page.session => {}
-            "Inspector.targetCrashed" => self.lose("the page crashed, or its renderer was killed"),
+            _ if self.page_of(session).session != *session => {}
+            "Inspector.targetCrashed" => {
+                self.page_of(session).lose("the page crashed, or its renderer was killed")
+            }
             "Page.windowOpen" => self.popup = Some(text(&params["url"])),
-            "Page.fileChooserOpened" => {
-                self.note("the page asked for a file, and none can be chosen".to_owned())
-            }
-            _ => self.follow_navigation(method, params, journal),
+            "Page.fileChooserOpened" => match params["backendNodeId"].as_i64() {
+                Some(input) => {
+                    self.page_of(session).chooser = Some(Chooser { frame: text(&params["frameId"]), input });
+                    self.note(ASKED_FOR_FILES.to_owned());
+                }
+                None => self.note("the page opened a file picker that is no file input's".to_owned()),
+            },
+            _ => self.page_of(session).follow_navigation(method, params, journal),
         }
     }
 
-    fn lose(&mut self, why: &str) {
-        self.page.lost.get_or_insert_with(|| format!("{why}; browser_open opens a new one"));
-    }
-
-    /// Makes a new page the one page. It waits, paused, until it has been set up.
-    fn adopt(&mut self, params: &Value, devtools: &DevTools) {
-        let (session, info) = (text(&params["sessionId"]), &params["targetInfo"]);
-        devtools.send(&session, page::EnableParams::default());
-        devtools.send(&session, runtime::EnableParams {});
-        devtools.send(&session, log::EnableParams {});
-        let unbuffered =
-            network::EnableParams::builder().max_total_buffer_size(0).max_resource_buffer_size(0);
-        devtools.send(&session, unbuffered.max_post_data_size(0).build());
-        devtools.send(&session, network::SetCacheDisabledParams::new(true));
-        devtools.send(&session, page::SetInterceptFileChooserDialogParams::new(true));
-        devtools.send(&session, emulation::SetFocusEmulationEnabledParams::new(true));
-        devtools.send(&session, emulation::SetDeviceMetricsOverrideParams::new(WIDTH, HEIGHT, 1, false));
-        devtools.send(&session, auto_attach("worker"));
-        devtools.send(&session, runtime::RunIfWaitingForDebuggerParams {});
-
-        let before = std::mem::replace(
-            &mut self.page,
-            Page { session, target: text(&info["targetId"]), ..Page::default() },
-        );
-        if !before.target.is_empty() {
-            self.displaced.push(before.target.clone());
+    /// Lets a request go on despite its server's certificate only if that server is inside the sandbox.
+    fn judge_certificate(&mut self, params: &Value, devtools: &DevTools, journal: &mut Journal) {
+        let url = params["requestURL"].as_str().unwrap_or_default();
+        let accepted = Url::parse(url).is_ok_and(|url| is_own_server(&url));
+        let action = if accepted { "continue" } else { "cancel" };
+        let verdict = json!({"eventId": params["eventId"], "action": action});
+        devtools.send(BROWSER, Deprecated("Security.handleCertificateError", verdict));
+        let url = short(url);
+        let why = format!("net::{}", text(&params["errorType"]));
+        journal.record_detail(Detail::Certificate { url: url.clone(), why: why.clone(), accepted });
+        if accepted {
+            return;
         }
-        self.close_displaced(MAX_DISPLACED, devtools);
-        let popup = self.popup.take();
-        if popup.is_some() || info["openerId"].is_string() {
-            self.note(NEW_WINDOW.to_owned());
-            let is_web = popup.is_some_and(|url| url.starts_with("http"));
-            self.opener = is_web.then_some(before);
-            self.page.url = "about:blank".to_owned();
-            self.page.enter(if is_web { Phase::Fetching } else { Phase::Requested });
+        // Chromium reports the request only as cancelled, which is no failure.
+        let refusal = explain_failure(&url, &why, 0);
+        journal.record(Entry::RequestFailed { url, why });
+        if self.refused_certificate.replace(refusal.clone()).is_none() {
+            self.note(refusal);
         }
     }
 
-    /// Goes back to the opener if its new window never got a document, as after a link to a download.
-    pub(crate) fn drop_empty_window(&mut self) {
-        let is_empty = self.page.url == "about:blank" && self.page.phase == Phase::Idle;
-        if let Some(opener) =
-            self.opener.take().filter(|opener| is_empty && self.displaced.contains(&opener.target))
-        {
-            self.displaced.retain(|target| *target != opener.target);
-            self.displaced.push(std::mem::replace(&mut self.page, opener).target);
-            self.notes.retain(|note| note != NEW_WINDOW);
+    fn answer_dialog(&mut self, event: &Event, devtools: &DevTools, journal: &mut Journal) {
+        let (command, text) = dialog::answer(&event.params, &self.answer);
+        if !command.accept && event.params["type"] == "beforeunload" {
+            self.page_of(&event.session).enter(Phase::Idle);
         }
-    }
-
-    pub(crate) fn close_displaced(&mut self, keep: usize, devtools: &DevTools) {
-        for target in self.displaced.drain(..self.displaced.len().saturating_sub(keep)) {
-            devtools.send(BROWSER, target::CloseTargetParams::new(target));
-        }
-    }
-
-    fn answer_dialog(
-        &mut self,
-        Event { session, params, .. }: &Event,
-        devtools: &DevTools,
-        journal: &mut Journal,
-    ) {
-        let default = params["defaultPrompt"].as_str().unwrap_or_default();
-        let prompt_text = Some(default.to_owned());
-        devtools.send(session, page::HandleJavaScriptDialogParams { accept: true, prompt_text });
-        let (kind, message) = (text(&params["type"]), line(&text(&params["message"]), 300));
-        let text = match kind.as_str() {
-            "beforeunload" => {
-                "a beforeunload dialog asked whether to leave the page, and was accepted".to_owned()
-            }
-            "prompt" => format!(
-                "a prompt asked {message:?}, and was accepted with its default, {:?}",
-                line(default, 300)
-            ),
-            _ => format!("a dialog ({kind}) said {message:?}, and was accepted with OK"),
-        };
+        devtools.send(&event.session, command);
         journal.record(Entry::Dialog { text: text.clone() });
         self.note(text);
     }
+}
 
+impl Page {
     fn follow_navigation(&mut self, method: &str, params: &Value, journal: &mut Journal) {
-        let page = &mut self.page;
-        let is_main = params["frameId"] == page.target || params["frame"]["id"] == page.target;
+        let is_main = params["frameId"] == self.target || params["frame"]["id"] == self.target;
         match method {
-            "Page.domContentEventFired" if page.phase == Phase::Parsing => page.enter(Phase::Finishing),
-            _ if !is_main => {}
+            "Page.domContentEventFired" if self.phase == Phase::Parsing => self.enter(Phase::Finishing),
+            _ if !is_main => self.follow_frame(method, params, journal),
             "Page.frameRequestedNavigation" if params["disposition"] == "currentTab" => {
-                page.enter(Phase::Requested)
+                self.enter(Phase::Requested)
             }
-            "Page.frameStartedLoading" | "Page.frameStartedNavigating" => page.enter(Phase::Fetching),
-            "Page.frameStoppedLoading" if page.phase != Phase::Requested => page.enter(Phase::Idle),
-            "Page.navigatedWithinDocument" if page.phase == Phase::Requested => page.enter(Phase::Idle),
+            "Page.frameStartedLoading" | "Page.frameStartedNavigating" => self.enter(Phase::Fetching),
+            "Page.frameStoppedLoading" if self.phase != Phase::Requested => self.enter(Phase::Idle),
+            "Page.navigatedWithinDocument" if self.phase == Phase::Requested => self.enter(Phase::Idle),
             "Page.frameNavigated" => {
                 let frame = &params["frame"];
                 // A page of ours counts as open only once it has left its first, blank document.
-                if page.url.is_empty() && frame["url"] == "about:blank" {
+                if self.url.is_empty() && frame["url"] == "about:blank" {
                     return;
                 }
                 let is_error_page = frame["unreachableUrl"].is_string();
-                page.url = text(if is_error_page { &frame["unreachableUrl"] } else { &frame["url"] });
-                page.title = None;
-                page.helpers = None;
-                page.failure = is_error_page
-                    .then(|| page.failure.take().unwrap_or_else(|| "net::ERR_FAILED".to_owned()));
-                page.awaited.clear();
-                page.enter(Phase::Parsing);
+                self.url = text(if is_error_page { &frame["unreachableUrl"] } else { &frame["url"] });
+                self.title = None;
+                self.helpers.clear();
+                self.chooser = None;
+                self.awaits_document &= self.url == "about:blank";
+                self.failure = is_error_page
+                    .then(|| self.failure.take().unwrap_or_else(|| "net::ERR_FAILED".to_owned()));
+                self.awaited.clear();
+                self.enter(Phase::Parsing);
                 match Url::parse(frame["url"].as_str().unwrap_or_default()) {
-                    _ if is_error_page || page.url.starts_with("about:blank") => {}
+                    _ if is_error_page || self.url.starts_with("about:blank") => {}
                     Ok(url) if matches!(url.scheme(), "http" | "https") => {
-                        if !page.is_from_proxy {
+                        if !self.is_from_proxy {
                             let host = url[Position::BeforeHost..Position::AfterPort].to_owned();
-                            journal.record(Entry::Page { url: page.url.clone(), host });
+                            journal.record(Entry::Page { url: self.url.clone(), host });
                         }
                     }
                     _ => {
                         let why = format!(
                             "the page went to {}, and only http and https are allowed",
-                            line(&page.url, 100)
+                            line(&self.url, 100)
                         );
                         self.lose(&why);
                     }
@@ -245,49 +228,69 @@ impl State {
         }
     }
 
+    fn follow_frame(&mut self, method: &str, params: &Value, journal: &mut Journal) {
+        let frame = text(params.pointer("/frame/id").unwrap_or(&params["frameId"]));
+        match method {
+            "Page.frameRequestedNavigation" if params["disposition"] != "currentTab" => {}
+            "Page.frameRequestedNavigation" | "Page.frameStartedLoading" => _ = self.awaited.insert(frame),
+            "Page.frameStoppedLoading" | "Page.navigatedWithinDocument" => _ = self.awaited.remove(&frame),
+            "Page.frameDetached" => {
+                self.awaited.remove(&frame);
+                self.helpers.remove(&frame);
+            }
+            "Page.frameNavigated" => {
+                self.helpers.remove(&frame);
+                let url = text(&params["frame"]["url"]);
+                if url.starts_with("http") {
+                    journal.record_detail(Detail::Frame { url });
+                }
+            }
+            _ => {}
+        }
+    }
+
     fn follow_request(&mut self, method: &str, params: &Value, journal: &mut Journal) {
-        let page = &mut self.page;
         let (id, kind) = (text(&params["requestId"]), params["type"].as_str().unwrap_or_default());
-        let is_document = kind == "Document" && params["frameId"] == page.target;
+        let is_document = kind == "Document" && params["frameId"] == self.target;
         // Full Chromium asks for this by itself.
         let is_own = |url: &str| kind == "Other" && url.ends_with("/favicon.ico");
         match method {
             "Network.requestWillBeSent" | "Network.webSocketCreated" => {
-                if page.requests.len() >= MAX_REQUESTS {
-                    page.requests.retain(|_, url| url.is_none());
-                    if page.requests.len() > MAX_REQUESTS / 2 {
-                        page.requests.clear();
+                if self.requests.len() >= MAX_REQUESTS {
+                    self.requests.retain(|_, url| url.is_none());
+                    if self.requests.len() > MAX_REQUESTS / 2 {
+                        self.requests.clear();
                     }
-                    page.awaited.clear();
-                    page.has_forgotten = true;
+                    self.awaited.clear();
+                    self.has_forgotten = true;
                 }
                 if matches!(kind, "Document" | "Fetch" | "XHR" | "Script" | "Stylesheet") {
-                    page.awaited.insert(id.clone());
+                    self.awaited.insert(id.clone());
                 }
                 if is_document {
-                    page.status = 0;
-                    page.is_from_proxy = false;
+                    self.status = 0;
+                    self.is_from_proxy = false;
                 }
-                page.requests
+                self.requests
                     .insert(id, Some(text(params.pointer("/request/url").unwrap_or(&params["url"]))));
             }
             "Network.responseReceived" => {
                 let response = &params["response"];
                 let (url, status) = (text(&response["url"]), response["status"].as_u64().unwrap_or(0));
                 if is_document {
-                    page.status = status;
-                    page.is_from_proxy = status >= 400
+                    self.status = status;
+                    self.is_from_proxy = status >= 400
                         && response["headers"]["Proxy-Status"]
                             .as_str()
                             .is_some_and(|by| by.starts_with("jern-runner"));
                 }
                 if response["mimeType"] == "text/event-stream" {
-                    page.awaited.remove(&id);
+                    self.awaited.remove(&id);
                 }
                 if status >= 400 {
                     // So that it is not counted again if its body is then dropped.
-                    page.requests.insert(id.clone(), None);
-                    page.awaited.remove(&id);
+                    self.requests.insert(id.clone(), None);
+                    self.awaited.remove(&id);
                     if !is_own(&url) {
                         journal.record(Entry::ErrorResponse { url, status });
                     }
@@ -297,17 +300,17 @@ impl State {
             | "Network.loadingFailed"
             | "Network.webSocketClosed"
             | "Network.webSocketFrameError" => {
-                page.awaited.remove(&id);
+                self.awaited.remove(&id);
                 let why = params
                     .get("errorText")
                     .or(params.get("errorMessage"))
                     .filter(|_| params["canceled"] != true)
                     .map(text);
-                if kind == "Document" && page.phase == Phase::Fetching {
-                    page.failure = why.clone().or(page.failure.take());
+                if kind == "Document" && self.phase == Phase::Fetching {
+                    self.failure = why.clone().or(self.failure.take());
                 }
-                let forgotten = || page.has_forgotten.then(|| "(one of very many)".to_owned());
-                let url = page.requests.remove(&id).unwrap_or_else(forgotten);
+                let forgotten = || self.has_forgotten.then(|| "(one of very many)".to_owned());
+                let url = self.requests.remove(&id).unwrap_or_else(forgotten);
                 if let Some((url, why)) = url.filter(|url| !is_own(url)).zip(why) {
                     let why = if why.is_empty() { text(&params["blockedReason"]) } else { why };
                     journal.record(Entry::RequestFailed { url, why });

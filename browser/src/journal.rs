@@ -1,8 +1,9 @@
 //! The record of one attempt's browsing. It outlives any one browser, and its counts are exact however
 //! much of a flood it has to drop.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::fmt;
+use std::mem::{Discriminant, discriminant};
 
 use serde::Serialize;
 
@@ -12,6 +13,7 @@ const MAX_LOGGED_MESSAGES: u64 = 2000;
 /// Errors have an allowance of their own, so that chatter cannot crowd them out.
 const MAX_LOGGED_ERRORS: u64 = 2000;
 const MAX_LOGGED_PAGES: u64 = 2000;
+const MAX_LOGGED_DETAILS: u64 = 2000;
 const MAX_WAITING: usize = 100;
 pub(crate) const LONGEST_TEXT: usize = 1000;
 const MAX_SCREENSHOTS: usize = 20;
@@ -60,7 +62,7 @@ pub enum Entry {
         /// The HTTP status.
         status: u64,
     },
-    /// A dialog opened, and was accepted.
+    /// A dialog opened, and was answered.
     Dialog {
         /// What it said, and how it was answered.
         text: String,
@@ -92,6 +94,65 @@ pub enum Entry {
     },
 }
 
+/// A line of the browser log that [`Entry`] has no variant for.
+#[derive(Clone, Debug, Serialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Detail {
+    /// The agent asked for the mouse or the keyboard to be used. What it typed is not here.
+    Action {
+        /// `click`, `double`, `right`, `hover`, `drag`, `type` or `press`.
+        action: &'static str,
+        /// The selector, or the key.
+        subject: String,
+        /// The selector that a drag ends at.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        to: Option<String>,
+    },
+    /// A file was offered to a page.
+    Upload {
+        /// The page's address.
+        url: String,
+        /// The file's path in the work tree.
+        path: String,
+        /// Its size.
+        bytes: usize,
+    },
+    /// Pages are shown on another screen from now on.
+    Screen {
+        /// In pixels.
+        width: u32,
+        /// In pixels.
+        height: u32,
+        /// Whether the colour scheme is dark.
+        dark: bool,
+    },
+    /// A frame loaded a document.
+    Frame {
+        /// Its address.
+        url: String,
+    },
+    /// A page opened a new window.
+    WindowOpened {
+        /// The address that it asked for.
+        url: String,
+    },
+    /// A window closed, and its opener is the one page again.
+    WindowClosed {
+        /// The window's last address.
+        url: String,
+    },
+    /// A server's certificate could not be verified.
+    Certificate {
+        /// What was requested.
+        url: String,
+        /// Chromium's name for the fault.
+        why: String,
+        /// Whether the request went on, as it does for a server inside the sandbox.
+        accepted: bool,
+    },
+}
+
 /// Exact totals, which include what the log had to drop.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
@@ -119,6 +180,8 @@ pub struct Visit {
 pub trait Evidence: Send + Sync {
     /// Appends one line to the browser log.
     fn log(&self, entry: &Entry);
+    /// Appends one more kind of line. The default drops it.
+    fn log_detail(&self, _detail: &Detail) {}
     /// The totals so far, whenever an operation has moved them.
     fn count(&self, counts: Counts);
     /// Stores a JPEG. `file` has only letters, digits, `-`, `_` and its extension.
@@ -130,6 +193,8 @@ pub(crate) struct Journal {
     counts: Counts,
     reported: Counts,
     messages: u64,
+    /// How many details there have been of each kind.
+    details: HashMap<Discriminant<Detail>, u64>,
     dropped: u64,
     pages: Vec<Visit>,
     screenshots: Vec<Visit>,
@@ -146,6 +211,7 @@ impl Journal {
             counts: Counts::default(),
             reported: Counts::default(),
             messages: 0,
+            details: HashMap::new(),
             dropped: 0,
             pages: Vec::new(),
             screenshots: Vec::new(),
@@ -194,6 +260,13 @@ impl Journal {
             }
             self.waiting.push_back(entry);
         }
+    }
+
+    /// Each kind has its own allowance, so that a page's frames cannot crowd an upload out.
+    pub(crate) fn record_detail(&mut self, detail: Detail) {
+        let count = self.details.entry(discriminant(&detail)).or_default();
+        *count += 1;
+        if *count <= MAX_LOGGED_DETAILS { self.evidence.log_detail(&detail) } else { self.dropped += 1 }
     }
 
     pub(crate) fn errors_waiting(&self) -> u64 {

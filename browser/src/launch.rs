@@ -58,6 +58,7 @@ pub fn arguments(proxy: SocketAddr, profile: &str) -> Vec<String> {
         "--no-sandbox",
         "--remote-debugging-pipe",
         "--renderer-process-limit=2",
+        // Frames of every origin stay in their page's process, where its one session reaches them.
         "--disable-site-isolation-trials",
         "--disable-gpu",
         "--disable-dev-shm-usage",
@@ -77,6 +78,8 @@ pub fn arguments(proxy: SocketAddr, profile: &str) -> Vec<String> {
         "--no-default-browser-check",
         "--no-pings",
         "--password-store=basic",
+        // With no device attached, a page would be told that nothing can point or hover.
+        "--blink-settings=primaryHoverType=2,availableHoverTypes=2,primaryPointerType=4,availablePointerTypes=4",
         "--hide-scrollbars",
         "--mute-audio",
         // Loopback is direct. Every other name is the proxy's to resolve.

@@ -17,21 +17,35 @@
 #![warn(missing_docs)]
 
 mod browser;
+mod certificate;
 mod devtools;
+mod dialog;
 mod evaluate;
 mod events;
-mod input;
+mod failure;
 mod journal;
+mod keys;
 mod launch;
+mod mouse;
 mod navigate;
+mod operation;
 mod read;
+mod request;
+mod screen;
 mod screenshot;
 mod session;
 mod settle;
+mod typing;
+mod upload;
+mod windows;
+mod worlds;
 
-pub use browser::{Browser, Operation};
-pub use journal::{Counts, Entry, Evidence, Visit};
+pub use browser::Browser;
+pub use journal::{Counts, Detail, Entry, Evidence, Visit};
 pub use launch::{Channel, Launcher, PREFERENCES, arguments};
+pub use operation::Operation;
+pub use request::{Answer, Content, Gesture, Request, Upload};
+pub use screen::Screen;
 
 /// What an operation comes to. Both sides are words for the agent.
 type Reply<T = String> = Result<T, String>;

@@ -1,4 +1,4 @@
-//! `browser_open`.
+//! `browser_open` and `browser_close`.
 
 use chromiumoxide_cdp::cdp::browser_protocol::page::NavigateParams;
 use chromiumoxide_cdp::cdp::js_protocol::runtime::EvaluateParams;
@@ -6,7 +6,7 @@ use url::Url;
 
 use crate::events::Phase;
 use crate::session::Session;
-use crate::{Reply, line};
+use crate::{Detail, Reply, Screen, line};
 
 /// Checks an address before any browser is started for it.
 pub(crate) fn web_address(text: &str) -> Reply<Url> {
@@ -20,15 +20,27 @@ pub(crate) fn web_address(text: &str) -> Reply<Url> {
 }
 
 impl Session {
-    pub(crate) async fn open(&self, url: &Url) -> Reply {
+    pub(crate) async fn open(&self, url: &Url, screen: Screen) -> Reply {
+        self.state().close_openers(&self.devtools);
         self.make_ready().await?;
         self.begin_action();
+        self.show_on(screen);
+        // To Chromium, the same address with a fragment is a place in the document that it has.
+        let is_same_origin = Url::parse(&self.state().page.url).is_ok_and(|now| now.origin() == url.origin());
+        if url.fragment().is_some() && is_same_origin {
+            self.call(NavigateParams::new("about:blank")).await?;
+            self.until(|state| state.page.url == "about:blank" || state.page.lost.is_some()).await?;
+            self.finish_navigation().await?;
+        }
         let began = self.state().page.phase_began;
         let answer = self.call(NavigateParams::new(url.as_str())).await?;
         if answer["errorText"] == "net::ERR_ABORTED" {
             let mut state = self.state();
             state.page.enter(Phase::Idle);
             state.notes.clear();
+            if let Some(refusal) = state.refused_certificate.take() {
+                return Err(refusal);
+            }
             return Err(match state.page.status {
                 _ if answer["isDownload"] == true => {
                     format!("{url} is a download, not a page; nothing was saved")
@@ -44,6 +56,26 @@ impl Session {
         }
         self.settle().await?;
         self.read_back().await
+    }
+
+    pub(crate) async fn close(&self) -> Reply {
+        if !self.has_opener() {
+            self.replace_page().await?;
+            return Ok("Closed the page.".to_owned());
+        }
+        self.begin_action();
+        self.state().return_to_opener(&self.devtools, &mut self.journal());
+        self.settle().await?;
+        self.read_back().await
+    }
+
+    fn show_on(&self, screen: Screen) {
+        if std::mem::replace(&mut self.state().screen, screen) != screen {
+            drop(self.call(screen.size_command()));
+            drop(self.call(screen.scheme_command()));
+            let Screen { width, height, is_dark } = screen;
+            self.journal().record_detail(Detail::Screen { width, height, dark: is_dark });
+        }
     }
 
     /// Leaves a page that answers, and that has been set up.
@@ -63,19 +95,4 @@ impl Session {
         // A navigation that overtakes a new page's set-up loses its events, and can crash the renderer.
         self.call(EvaluateParams::new("0")).await.map(drop)
     }
-}
-
-/// Chromium's name for a failed load, with what to do about it.
-pub(crate) fn explain_failure(url: &str, failure: &str, status: u64) -> String {
-    let hint = match failure.trim_start_matches("net::") {
-        "ERR_CONNECTION_REFUSED" => "; nothing listens there, so start the server first".to_owned(),
-        "ERR_TUNNEL_CONNECTION_FAILED" => {
-            "; the sandbox's proxy refused this host, or could not reach it. Only hosts in network_allow pass, by name".to_owned()
-        }
-        "ERR_UNSAFE_REDIRECT" | "ERR_UNKNOWN_URL_SCHEME" => "; only http and https are allowed".to_owned(),
-        "ERR_UNSAFE_PORT" => "; Chromium refuses this port, so serve on another".to_owned(),
-        "ERR_HTTP_RESPONSE_CODE_FAILURE" => format!("; the server answered {status}, with no page"),
-        _ => String::new(),
-    };
-    format!("{url} did not load: {failure}{hint}")
 }

@@ -6,33 +6,21 @@ use std::time::Duration;
 use chromiumoxide_cdp::cdp::browser_protocol::browser::{
     SetDownloadBehaviorBehavior, SetDownloadBehaviorParams,
 };
-use chromiumoxide_cdp::cdp::browser_protocol::page::{
-    CrashParams, CreateIsolatedWorldParams, StopLoadingParams,
-};
+use chromiumoxide_cdp::cdp::browser_protocol::page::{CrashParams, StopLoadingParams};
+use chromiumoxide_cdp::cdp::browser_protocol::security;
 use chromiumoxide_cdp::cdp::browser_protocol::target::CreateTargetParams;
-use chromiumoxide_cdp::cdp::js_protocol::runtime::{
-    CallFunctionOnParams, EvaluateParams, ExecutionContextId,
-};
+use chromiumoxide_cdp::cdp::js_protocol::runtime::{CallFunctionOnParams, EvaluateParams};
 use chromiumoxide_types::Command;
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use crate::devtools::{BROWSER, DevTools, ENDED};
+use crate::devtools::{BROWSER, Deprecated, DevTools, ENDED};
 use crate::events::{State, auto_attach, exception};
-use crate::journal::Journal;
-use crate::{Channel, Reply, lock};
+use crate::journal::{Journal, LONGEST_TEXT};
+use crate::{Channel, Detail, Reply, line, lock};
 
-/// Evaluates to the functions that [`Session::helper`] calls.
-const HELPERS: &str = concat!(
-    "(() => { 'use strict';\n",
-    include_str!("page/dom.js"),
-    include_str!("page/selectors.js"),
-    include_str!("page/read.js"),
-    include_str!("page/act.js"),
-    "\nreturn { read, isShown, aim, fill, selectAll, render }; })()"
-);
 const PROBE_TIME: Duration = Duration::from_secs(2);
 
 pub(crate) struct Session {
@@ -71,6 +59,13 @@ impl Session {
         let mut no_downloads = SetDownloadBehaviorParams::new(SetDownloadBehaviorBehavior::Deny);
         no_downloads.events_enabled = Some(true);
         session.devtools.send(BROWSER, no_downloads);
+        // The clipboard is this browser's own, and so holds only what its pages put there.
+        let clipboard = json!({"permissions": ["clipboardReadWrite", "clipboardSanitizedWrite"]});
+        session.devtools.send(BROWSER, Deprecated("Browser.grantPermissions", clipboard));
+        // Each bad certificate is then put to us. A browser that cannot do that refuses them all.
+        session.devtools.send(BROWSER, security::EnableParams {});
+        let ask = Deprecated("Security.setOverrideCertificateErrors", json!({"override": true}));
+        session.devtools.send(BROWSER, ask);
         session.devtools.call(BROWSER, auto_attach("page")).await?;
         session.until(|state| !state.page.session.is_empty()).await?;
         Ok(session)
@@ -107,43 +102,30 @@ impl Session {
                 reply = reply => reply,
                 gone = self.until(|state| state.page.lost.is_some() || state.page.session != session) => gone.map(|()| Value::Null),
             };
-            self.state().page.lost.clone().map_or(result, Err)
+            let page = &self.state().page;
+            match &page.lost {
+                Some(why) => Err(why.clone()),
+                None if page.session != session => result.or(Ok(Value::Null)),
+                None => result,
+            }
         }
     }
 
-    /// Calls a function of the `page` folder in an isolated world, where the page's scripts cannot
-    /// have replaced anything. A helper refuses by returning `{refusal}`.
-    pub(crate) async fn helper(&self, name: &str, arguments: Value) -> Reply<Value> {
-        let call = async |helpers: String| {
-            let function = format!("function () {{ return this.{name}(...{arguments}); }}");
-            result_of(self.call(call_on(&helpers, &function)).await?, "/result/value")
-        };
-        let known = self.state().page.helpers.clone();
-        let first_try = match known {
-            Some(helpers) => Some(call(helpers).await),
-            None => None,
-        };
-        let is_gone = |error: &String| GONE.iter().any(|sign| error.contains(sign));
-        let value = match first_try {
-            Some(result) if !result.as_ref().is_err_and(is_gone) => result?,
-            _ => call(self.load_helpers().await?).await?,
-        };
-        match value["refusal"].as_str() {
-            Some(refusal) => Err(refusal.to_owned()),
-            None => Ok(value),
+    /// Sends all the input events, and only then waits: alone, a move would wait for the next frame.
+    pub(crate) async fn dispatch(&self, events: impl IntoIterator<Item = impl Command>) -> Reply<()> {
+        for reply in events.into_iter().map(|event| self.call(event)).collect::<Vec<_>>() {
+            match reply.await {
+                Err(error) if !is_overtaken(&error) => return Err(error),
+                _ => {}
+            }
         }
+        Ok(())
     }
 
-    /// Loads the helpers, and returns their object's id. A context's id would not do: another document may reuse it.
-    async fn load_helpers(&self) -> Reply<String> {
-        let mut world = CreateIsolatedWorldParams::new(self.state().page.target.clone());
-        world.world_name = Some("jern".to_owned());
-        let context = self.call(world).await?["executionContextId"].as_i64().ok_or(NAVIGATED)?;
-        let mut load = EvaluateParams::new(HELPERS);
-        load.context_id = Some(ExecutionContextId::new(context));
-        let answer = self.call(load).await?;
-        let id = result_of(answer, "/result/objectId")?.as_str().ok_or(NAVIGATED)?.to_owned();
-        Ok(self.state().page.helpers.insert(id).clone())
+    pub(crate) fn record_action(&self, action: &'static str, subject: &str, to: Option<&str>) {
+        let subject = line(subject, LONGEST_TEXT);
+        let to = to.map(|to| line(to, LONGEST_TEXT));
+        self.journal().record_detail(Detail::Action { action, subject, to });
     }
 
     /// Whether the page's scripts leave it any time to answer. A load that hangs is stopped first.
@@ -157,13 +139,17 @@ impl Session {
         let _ = timeout(PROBE_TIME, self.call(CrashParams {})).await;
     }
 
-    /// Puts a blank page in the place of the one page.
+    /// Whether the one page is a window that another opened, and that other is still there.
+    pub(crate) fn has_opener(&self) -> bool {
+        let state = self.state();
+        !state.has_ended && state.openers.last().is_some_and(|opener| opener.lost.is_none())
+    }
+
+    /// Puts a blank page in the place of the one page, and of its openers.
     pub(crate) async fn replace_page(&self) -> Reply<()> {
         self.state().popup = None;
         let made = self.devtools.call(BROWSER, CreateTargetParams::new("about:blank")).await?;
-        self.until(|state| made["targetId"] == state.page.target).await?;
-        self.state().close_displaced(0, &self.devtools);
-        Ok(())
+        self.until(|state| made["targetId"] == state.page.target).await
     }
 }
 
@@ -173,10 +159,10 @@ impl Drop for Session {
     }
 }
 
-const NAVIGATED: &str = "the page navigated meanwhile";
+pub(crate) const NAVIGATED: &str = "the page navigated meanwhile";
 
 /// What a call says that was not made, because its document had been replaced.
-const GONE: [&str; 2] = ["Cannot find context", "Could not find object"];
+pub(crate) const GONE: [&str; 2] = ["Cannot find context", "Could not find object"];
 
 /// Calls `function` with a remote object as `this`, and awaits its value.
 pub(crate) fn call_on(object: &str, function: &str) -> CallFunctionOnParams {
@@ -188,7 +174,7 @@ pub(crate) fn call_on(object: &str, function: &str) -> CallFunctionOnParams {
     }
 }
 
-fn result_of(mut answer: Value, part: &str) -> Reply<Value> {
+pub(crate) fn result_of(mut answer: Value, part: &str) -> Reply<Value> {
     if let Some(details) = answer.get("exceptionDetails") {
         return Err(format!("the page could not be examined: {}", exception(details)));
     }
@@ -197,8 +183,16 @@ fn result_of(mut answer: Value, part: &str) -> Reply<Value> {
 
 /// Whether a command failed only because its document was replaced.
 pub(crate) fn is_overtaken(error: &str) -> bool {
-    [NAVIGATED, "context was destroyed", "target navigated", "No frame", "Not attached", "was collected"]
-        .iter()
-        .chain(&GONE)
-        .any(|sign| error.contains(sign))
+    [
+        NAVIGATED,
+        "context was destroyed",
+        "target navigated",
+        "No frame",
+        "Target closed",
+        "Not attached",
+        "was collected",
+    ]
+    .iter()
+    .chain(&GONE)
+    .any(|sign| error.contains(sign))
 }

@@ -1,14 +1,16 @@
-//! Waiting for what an action started: a navigation, a request, a render. Never a fixed time, and
+//! Waiting for what an action started: a navigation, a request, a render, an animation. Never a fixed time, and
 //! never for the network to fall silent.
 
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
-use serde_json::json;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::time::{timeout, timeout_at};
 
-use crate::Reply;
 use crate::events::Phase;
 use crate::session::{Session, is_overtaken};
+use crate::worlds::{MAX_FOREIGN_FRAMES, World};
+use crate::{Answer, Reply};
 
 /// For a requested navigation, or an announced window, to begin.
 const BEGIN_CAP: Duration = Duration::from_millis(500);
@@ -18,25 +20,46 @@ const PARSE_CAP: Duration = Duration::from_secs(10);
 const REQUEST_CAP: Duration = Duration::from_secs(2);
 /// An answer may start another request, and that one another. A page that polls would never stop.
 const MAX_ROUNDS: usize = 4;
+/// For all the transitions and animations that an action starts. One that would end later is not waited for at all.
+const MOTION_CAP: Duration = Duration::from_secs(3);
+/// The end of one may start the next.
+const MAX_MOTIONS: usize = 12;
+
+/// What `page/motion.js` returns.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Motion {
+    /// Until the last of the animations that are waited for ends.
+    ends_in_ms: u64,
+    /// Whether one of them goes on beyond the cap.
+    outlasts: bool,
+    /// Whether the window has been told to close.
+    is_closing: bool,
+}
 
 impl Session {
     /// Call before an action, so that what the page was doing anyway is not waited for.
     pub(crate) fn begin_action(&self) {
-        self.state().page.awaited.clear();
+        let state = &mut *self.state();
+        state.action_began = Some(SystemTime::now());
+        state.answer = Answer::Accept;
+        state.refused_certificate = None;
+        for page in state.openers.iter_mut().chain([&mut state.page]) {
+            page.awaited.clear();
+        }
     }
 
     pub(crate) async fn settle(&self) -> Reply<()> {
         let mut requests_due = None;
+        let mut motion_left = MOTION_CAP;
         for _ in 0..MAX_ROUNDS {
             self.finish_navigation().await?;
-            // A document that forbids scripts runs no callback of ours, so this has a cap too.
-            match timeout(REQUEST_CAP, self.helper("render", json!([]))).await {
-                Ok(Err(error)) if !is_overtaken(&error) => return Err(error),
-                _ => {}
-            }
+            let window = self.state().page.session.clone();
+            self.finish_motion(&window, &mut motion_left).await?;
             let (is_navigating, requests) = {
                 let state = self.state();
-                (state.page.phase != Phase::Idle || state.popup.is_some(), state.page.awaited.clone())
+                let is_replaced = state.popup.is_some() || state.page.session != window;
+                (is_replaced || state.page.phase != Phase::Idle, state.page.awaited.clone())
             };
             if is_navigating {
                 continue;
@@ -53,10 +76,68 @@ impl Session {
                 break;
             }
         }
-        let mut state = self.state();
-        state.drop_empty_window();
-        state.close_displaced(0, &self.devtools);
+        self.state().drop_empty_window(&self.devtools, &mut self.journal());
         Ok(())
+    }
+
+    /// Waits until the page has drawn its next frame.
+    pub(crate) async fn draw(&self) -> Reply<()> {
+        self.motion_in(&World::default(), "render", &json!([null, 0])).await.map(drop)
+    }
+
+    /// Waits until the page has drawn the action's result, and that has come to rest or the window has gone.
+    async fn finish_motion(&self, window: &str, left: &mut Duration) -> Reply<()> {
+        for _ in 0..MAX_MOTIONS {
+            let motion = self.motion(*left).await?;
+            if motion.outlasts {
+                self.state().note("an animation is still running; browser_wait can wait for it".to_owned());
+            }
+            let ends_in = Duration::from_millis(motion.ends_in_ms).min(*left);
+            let wait = if motion.is_closing { REQUEST_CAP } else { ends_in };
+            if wait.is_zero() {
+                break;
+            }
+            let overtaken = self.until(|state| {
+                state.page.session != window || state.page.phase != Phase::Idle || state.page.lost.is_some()
+            });
+            if timeout(wait, overtaken).await.is_ok() || motion.is_closing {
+                break;
+            }
+            *left -= ends_in;
+        }
+        Ok(())
+    }
+
+    /// Has the page draw a frame, and tells what then moves, in the foreign frames that have been read too.
+    async fn motion(&self, left: Duration) -> Reply<Motion> {
+        let began = self.state().action_began.and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        let arguments = json!([began.unwrap_or_default().as_millis() as u64, left.as_millis() as u64]);
+        let mut motion = self.motion_in(&World::default(), "render", &arguments).await?;
+        let frames: Vec<_> = {
+            let page = &self.state().page;
+            page.helpers
+                .keys()
+                .filter(|frame| **frame != page.target)
+                .take(MAX_FOREIGN_FRAMES)
+                .cloned()
+                .collect()
+        };
+        for frame in frames {
+            let inner =
+                self.motion_in(&World::of_frame(frame), "motion", &arguments).await.unwrap_or_default();
+            motion.ends_in_ms = motion.ends_in_ms.max(inner.ends_in_ms);
+            motion.outlasts |= inner.outlasts;
+        }
+        Ok(motion)
+    }
+
+    async fn motion_in(&self, world: &World, helper: &str, arguments: &Value) -> Reply<Motion> {
+        // A document that forbids scripts runs no callback of ours, so this has a cap too.
+        match timeout(REQUEST_CAP, self.helper(world, helper, arguments.clone())).await {
+            Ok(Ok(motion)) => Ok(Motion::deserialize(motion).unwrap_or_default()),
+            Ok(Err(error)) if !is_overtaken(&error) => Err(error),
+            _ => Ok(Motion::default()),
+        }
     }
 
     /// Waits out each phase under its own cap. Fetching has none but the operation's.

@@ -30,6 +30,14 @@ pub trait Machine: Send + Sync {
 
     /// Has the browser do one operation.
     async fn browse(&self, operation: jern_browser::Operation) -> Result<String, String>;
+    /// Like [`Self::browse`], with every argument.
+    async fn browse_with(&self, request: jern_browser::Request) -> Result<String, String> {
+        self.browse(request.into_operation().ok_or("this browser does not take those arguments")?).await
+    }
+    /// The bytes of a regular file of at most `limit` bytes, reached through no link.
+    async fn read_bytes(&self, _path: RepoPath, _limit: u64) -> Result<Vec<u8>, String> {
+        Err("this machine cannot upload files".to_owned())
+    }
     /// A web page as text. The implementation judges its host.
     async fn fetch_page(&self, url: &str) -> Result<String, String>;
     /// Starts a declared service, and waits until it is ready.

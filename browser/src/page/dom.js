@@ -1,5 +1,5 @@
 // Looking at the DOM. The files of this folder are joined, and run in an isolated world.
-/* exported Node$, Element$, isFrame, boxesOf, isVisible, shownChildren, shownParent, brief */
+/* exported Node$, Element$, isFrame, boxesOf, isVisible, shownChildren, shownParent, brief, hold, held, rootWithin */
 
 /**
  * A form's named controls shadow its properties even here: in a form that has
@@ -23,6 +23,35 @@ const Element$ = unshadowed(Element.prototype);
 /** @param {Element} element */
 function isFrame(element) {
   return Element$.matches(element, "iframe, frame");
+}
+
+/**
+ * An element's shadow root, or the document of a frame of this origin.
+ * @param {any} element
+ * @returns {ParentNode[]}
+ */
+function rootWithin(element) {
+  const root = isFrame(element) ? element.contentDocument : Element$.shadowRoot(element);
+  return root ? [root] : [];
+}
+
+/** @type {WeakRef<Element>[]} */
+const heldElements = [];
+/** @type {WeakMap<Element, number>} */
+const heldKeys = new WeakMap();
+
+/**
+ * Gives an element a key, by which the runner can name it in a later call.
+ * @param {Element} element
+ */
+function hold(element) {
+  if (!heldKeys.has(element)) heldKeys.set(element, heldElements.push(new WeakRef(element)) - 1);
+  return Number(heldKeys.get(element));
+}
+
+/** @param {number} key */
+function held(key) {
+  return heldElements[key]?.deref();
 }
 
 /** @param {Element} element @returns {DOMRect[]} */

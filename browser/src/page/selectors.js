@@ -1,10 +1,18 @@
 // Writing a selector that finds exactly one element, and finding elements by selector.
 // `a >>> b` means `b` within the shadow root or the frame of `a`.
-/* global Node$, Element$, isFrame, isVisible */
-/* exported selectorFor, firstVisible */
+/* global Node$, Element$, isFrame, isVisible, rootWithin, hold, brief */
+/* exported setOuterPath, selectorFor, foreignFrame, firstMatch, lookFor */
 
 const INTO = " >>> ";
 const LONGEST_KEY = 100;
+
+/** The selector of this world's own frame, from the top. It is empty in the main frame. */
+let outerPath = "";
+
+/** @param {string} path */
+function setOuterPath(path) {
+  outerPath = path;
+}
 
 /**
  * Escapes so that the result has no space, no `>` and nothing invisible: it must survive being
@@ -85,42 +93,88 @@ function pathTo(element) {
 function selectorFor(element) {
   const root = Node$.getRootNode(element);
   const outer = root === document ? null : (root.host ?? root.defaultView?.frameElement);
-  return (outer ? selectorFor(outer) + INTO : "") + pathTo(element);
+  const path = outer ? selectorFor(outer) : outerPath;
+  return (path && path + INTO) + pathTo(element);
 }
 
 /**
+ * Whether an element is a frame that is shown, and that this world cannot look into.
  * @param {any} element
- * @returns {ParentNode[]}
  */
-function rootWithin(element) {
-  const root = isFrame(element) ? element.contentDocument : Element$.shadowRoot(element);
-  return root ? [root] : [];
+function isForeign(element) {
+  return isFrame(element) && !element.contentDocument && isVisible(element);
 }
 
 /**
- * The first visible match, or why there is none. A plain selector that matches nothing in the
- * document is tried in each shadow root and frame too.
- * @param {string} selector
- * @returns {{element: any, refusal?: undefined} | {element?: undefined, refusal: string, isInvalid?: boolean}}
+ * Names a foreign frame for the runner, which can enter it.
+ * @param {any} frame
+ * @param {string | null} rest what is to be looked for in it
  */
-function firstVisible(selector) {
+function foreignFrame(frame, rest) {
+  return { key: hold(frame), selector: selectorFor(frame), address: brief(frame.src, 200), rest };
+}
+
+/**
+ * An element, or why there is none. With `frames` it is missing here, and may be in one of those.
+ * @typedef {{element: any, matches: number, refusal?: undefined}
+ *   | {element?: undefined, matches?: undefined, refusal: string, frames?: object[], isHidden?: boolean}} Match
+ */
+
+/**
+ * The element with the focus, through shadow roots and frames.
+ * @returns {Match}
+ */
+function focused() {
+  let element = document.activeElement ?? document.documentElement;
+  for (let inner; (inner = /** @type {any} */ (rootWithin(element)[0])?.activeElement); ) element = inner;
+  if (isForeign(element)) return { refusal: "the frame with the focus cannot be read", frames: [foreignFrame(element, null)] };
+  return { element, matches: 1 };
+}
+
+/**
+ * The first match that is visible, or else the first that `isAlsoFit`. A selector that matches nothing visible in the
+ * document is tried in each shadow root and frame too. Null stands for the focus.
+ * @param {string | null} selector
+ * @param {(element: any) => boolean} isAlsoFit
+ * @returns {Match}
+ */
+function firstMatch(selector, isAlsoFit = () => false) {
+  if (selector === null) return focused();
   /** @type {(roots: ParentNode[], part: string) => Element[]} */
   const query = (roots, part) => roots.flatMap((root) => [...root.querySelectorAll(part)]);
+  /** @type {[Element, string][]} */
+  const frames = [];
+  /** @type {(elements: Element[], rest: string) => ParentNode[]} */
+  const enter = (elements, rest) => {
+    for (const frame of elements.filter(isForeign)) frames.push([frame, rest]);
+    return elements.flatMap(rootWithin);
+  };
   const parts = selector.split(INTO);
-  const last = String(parts.pop());
+  const last = parts[parts.length - 1];
   let matches;
   try {
-    let roots = parts.reduce((outer, part) => query(outer, part).flatMap(rootWithin), /** @type {ParentNode[]} */ ([document]));
+    let roots = /** @type {ParentNode[]} */ ([document]);
+    for (let next = 1; next < parts.length; next += 1) roots = enter(query(roots, parts[next - 1]), parts.slice(next).join(INTO));
     matches = query(roots, last);
     while (!matches.some(isVisible) && roots.length > 0) {
-      roots = query(roots, "*").flatMap(rootWithin);
+      roots = enter(query(roots, "*"), last);
       matches = matches.concat(query(roots, last));
     }
   } catch {
-    return { refusal: `${selector} is not a CSS selector; use one that a read-back lists after =>`, isInvalid: true };
+    return { refusal: `${selector} is not a CSS selector; use one that a read-back lists after =>` };
   }
-  const element = matches.find(isVisible);
-  if (element) return { element };
-  if (matches.length > 0) return { refusal: `${selector} matches only hidden elements` };
-  return { refusal: `no element matches ${selector}; browser_read lists the ones there are` };
+  const element = matches.find(isVisible) ?? matches.find(isAlsoFit);
+  if (element) return { element, matches: matches.length };
+  const isHidden = matches.length > 0;
+  const refusal = isHidden ? `${selector} matches only hidden elements; first hover over or click what shows it` : `no element matches ${selector}; browser_read lists the ones there are`;
+  return { refusal, isHidden, frames: frames.map(([frame, rest]) => foreignFrame(frame, rest)) };
+}
+
+/**
+ * Returns true if there is a match.
+ * @param {string} selector @param {{mayBeHidden?: boolean}} how
+ */
+function lookFor(selector, { mayBeHidden = false }) {
+  const match = firstMatch(selector, () => mayBeHidden);
+  return match.element ? true : match;
 }

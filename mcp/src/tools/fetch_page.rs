@@ -6,8 +6,8 @@ use super::*;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Address {
-    pub(super) url: String,
+struct Address {
+    url: String,
 }
 
 pub(super) fn tools() -> Vec<Tool> {

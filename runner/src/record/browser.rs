@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::sync::{Arc, Mutex};
 
-use jern_browser::{Counts, Entry};
+use jern_browser::{Counts, Detail, Entry};
 use jern_evidence::{Event, Folder, Phase};
 
 use super::console::redactor;
@@ -22,6 +22,12 @@ pub(crate) struct BrowserEvidence {
 impl BrowserEvidence {
     pub(crate) fn new(recorder: Arc<Recorder>, phase: Phase, prefix: String) -> Self {
         Self { recorder, phase, prefix, recorded: Mutex::default() }
+    }
+
+    fn write(&self, line: &impl serde::Serialize) {
+        if let Err(cause) = self.recorder.log_browser(self.phase, line) {
+            self.recorder.console.warn(&format!("the browser log cannot be written: {cause}"));
+        }
     }
 
     fn file(&self, name: &str) -> String {
@@ -53,9 +59,11 @@ impl jern_browser::Evidence for BrowserEvidence {
             }
             _ => {}
         }
-        if let Err(cause) = recorder.log_browser(*phase, &entry) {
-            recorder.console.warn(&format!("the browser log cannot be written: {cause}"));
-        }
+        self.write(&entry);
+    }
+
+    fn log_detail(&self, detail: &Detail) {
+        self.write(detail);
     }
 
     fn count(&self, now: Counts) {

@@ -5,7 +5,6 @@ use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use jern_browser::Entry;
 use jern_evidence::{Call, Detail, Event, Folder, Held, Phase, ToolResult, Topic, Trace};
 use jern_policy::Denial;
 use serde_json::Value;
@@ -124,7 +123,7 @@ impl Recorder {
     }
 
     /// Adds a line to the browser's log, which is made at its first.
-    pub(super) fn log_browser(&self, phase: Phase, entry: &Entry) -> io::Result<()> {
+    pub(super) fn log_browser(&self, phase: Phase, entry: &impl serde::Serialize) -> io::Result<()> {
         let mut line = serde_json::to_value(redactor().redacted(entry))?;
         line["phase"] = serde_json::to_value(phase)?;
         let mut log = lock(&self.browser_log);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use jern_browser::{Browser, Operation};
+use jern_browser::{Browser, Operation, Request};
 use jern_gateway::Gateway;
 use jern_mcp::{
     CommandEnd, Execution, GitHubRead, Location, Machine, PlannedEdit, Ran, Removal, Rewrite, Search,
@@ -271,6 +271,14 @@ impl Machine for Tools {
 
     async fn browse(&self, operation: Operation) -> Result<String, String> {
         self.browser.perform(operation).await
+    }
+
+    async fn browse_with(&self, request: Request) -> Result<String, String> {
+        self.browser.carry_out(request).await
+    }
+
+    async fn read_bytes(&self, path: RepoPath, limit: u64) -> Result<Vec<u8>, String> {
+        self.with_tree(move |tree, _| tree.read_bytes(&path, limit)).await
     }
 
     async fn fetch_page(&self, url: &str) -> Result<String, String> {

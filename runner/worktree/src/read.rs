@@ -32,6 +32,11 @@ impl WorkTree {
         Ok(self.text(path)?.plain())
     }
 
+    /// The bytes of a regular file of at most `limit` bytes. No link on the way is followed.
+    pub fn read_bytes(&self, path: &RepoPath, limit: u64) -> Result<Vec<u8>, FileError> {
+        self.root.read(path, limit).map_err(FileError::io(path))
+    }
+
     /// A folder's entries, sorted. A folder's name ends in `/`, and a link's is followed by its target.
     pub fn list(&self, folder: &RepoPath) -> Result<Vec<String>, FileError> {
         self.reader().list(folder)
