@@ -88,5 +88,11 @@ fn hosts(policy: &Policy) -> String {
     } else {
         format!("{}, by name", hosts.join(", "))
     };
-    format!("- Network: your own servers on 127.0.0.1, and {outside}.")
+    let rules = entries(policy, "network_rules");
+    let rules = if rules.is_empty() {
+        String::new()
+    } else {
+        format!(" These hosts take only these requests: {}.", rules.join(", "))
+    };
+    format!("- Network: your own servers on 127.0.0.1, and {outside}.{rules}")
 }

@@ -62,6 +62,10 @@ impl Document {
     fn from_value(kind: Kind, path: &str, value: Value, bytes: &[u8]) -> Result<Self, String> {
         let top: Map<String, Value> = json::from_value(&value).map_err(|fault| fault.to_string())?;
         let (written, rules) = policy_of(kind, &top)?;
+        // Ignoring these would leave their hosts open to every request.
+        if let Some(key) = stray_network_rules(&top) {
+            return Err(format!("unknown key {key:?}; did you mean \"network_rules\" in \"environment\"?"));
+        }
         let mut environment: Environment = field(&top, "environment")?.unwrap_or_default();
         for service in field::<Vec<Service>>(&top, "services")?.unwrap_or_default() {
             if !environment.services.contains(&service) {
@@ -131,6 +135,13 @@ impl Document {
 
 fn field<T: DeserializeOwned>(top: &Map<String, Value>, key: &str) -> Result<Option<T>, String> {
     json::from_value(top.get(key).unwrap_or(&Value::Null)).map_err(|fault| fault.within(key).to_string())
+}
+
+/// A key that is meant for `environment.network_rules`, and is misspelt or misplaced.
+fn stray_network_rules(top: &Map<String, Value>) -> Option<&String> {
+    let is_meant = |key: &&String| closest(key, ENVIRONMENT_KEYS) == Some("network_rules");
+    let within = top.get("environment").and_then(Value::as_object).into_iter().flat_map(Map::keys);
+    top.keys().chain(within.filter(|key| *key != "network_rules")).find(is_meant)
 }
 
 /// Finds the policy object, and reads it.

@@ -40,6 +40,12 @@ impl Policy {
             list.add("memory", source.rules.memory.map(|memory| memory.as_str()), &source.label());
         }
         list.add_each("network_allow", self, |source| &source.environment.network_allow);
+        for source in self.sources() {
+            let lists = source.environment.network_rules.0.iter();
+            let entries =
+                lists.flat_map(|(host, rules)| rules.iter().map(move |rule| format!("{host}: {rule}")));
+            list.add("network_rules", entries, &source.label());
+        }
         list.add_each("services", self, |source| &source.environment.services);
         if let Some(source) = self.sources().find(|source| source.test_command.is_some()) {
             list.add("test_command", &source.test_command, &source.label());

@@ -99,6 +99,24 @@ impl HostPattern {
         if self.port.is_some() { self.port.as_slice() } else { &WEB_PORTS }
     }
 
+    /// The port that the entry names, if it names one.
+    pub fn port(&self) -> Option<u16> {
+        self.port
+    }
+
+    /// Whether this key of `network_rules` bears on anything that `allowed` covers.
+    pub(crate) fn restricts(&self, allowed: &Self) -> bool {
+        let shares_a_name = match (&self.names, &allowed.names) {
+            (Names::Any, _) | (_, Names::Any) => true,
+            (Names::Exactly(host), _) => allowed.names(host),
+            (_, Names::Exactly(host)) => self.names(host),
+            (Names::Beneath(ours), Names::Beneath(theirs)) => {
+                ours == theirs || self.names(theirs) || allowed.names(ours)
+            }
+        };
+        shares_a_name && self.port.is_none_or(|port| allowed.ports().contains(&port))
+    }
+
     /// Whether the entry covers `host`, on whichever port.
     pub fn names(&self, host: &Host) -> bool {
         match &self.names {

@@ -1,6 +1,6 @@
 //! Choosing the pinned source, and composing it with the others.
 
-use crate::rules::{Environment, Memory};
+use crate::rules::Memory;
 use crate::{Digest, Document, Kind, Policy, json};
 
 /// Where a repository keeps its baseline.
@@ -44,6 +44,7 @@ impl Sources {
         let mut documents = [self.operator, self.baseline, self.jern_json].into_iter().flatten();
         let mut pinned = documents.next().map_or_else(Document::open, Ok)?;
         let mut others: Vec<_> = documents.collect();
+        check_rule_hosts(&mut pinned, &mut others)?;
         if self.browser {
             if pinned.kind != Kind::Profile {
                 return Err(PinError::BrowserBesideBaseline(pinned.path));
@@ -58,7 +59,7 @@ impl Sources {
                 keep_trusted_grants(document, &self.trust);
             } else {
                 drop_tool_grants(document);
-                document.environment = Environment::default();
+                drop_environment_grants(document);
             }
         }
         Ok(Policy { pinned, others })
@@ -77,14 +78,42 @@ fn keep_trusted_grants(document: &mut Document, trust: &[Digest]) {
              to accept them, pass --trust {digest}"
         ));
     }
-    let environment = std::mem::take(&mut document.environment);
-    if !environment.network_allow.is_empty() || !environment.services.is_empty() {
+    if drop_environment_grants(document) {
         let path = &document.path;
         document.warnings.push(format!(
             "{path} names hosts or services that are not trusted, so they do not apply; \
              to accept the whole file, pass --trust {file_sha256}"
         ));
     }
+}
+
+/// Finds the rules for a host that no source allows. If its name is misspelt, the real host has no rules.
+///
+/// That is an error in a pinned baseline or profile. Any other file may be meant for another operator's hosts.
+fn check_rule_hosts(pinned: &mut Document, others: &mut [Document]) -> Result<(), json::Error> {
+    let sources = std::iter::once(&*pinned).chain(&*others);
+    let allowed: Vec<_> = sources.flat_map(|source| source.environment.network_allow.clone()).collect();
+    let fault_in = |source: &Document| {
+        let mut keys = source.environment.network_rules.0.iter().map(|(key, _)| key);
+        let key = keys.find(|key| !allowed.iter().any(|entry| key.restricts(entry)))?;
+        Some(format!("environment.network_rules: \"{key}\" could match nothing: it is not in network_allow"))
+    };
+    if let Some(fault) = fault_in(pinned).filter(|_| pinned.kind != Kind::JernJson) {
+        return Err(json::Error::new(&pinned.path, fault));
+    }
+    for source in std::iter::once(pinned).chain(others) {
+        if let Some(fault) = fault_in(source) {
+            source.warnings.push(format!("{}: {fault}", source.path));
+        }
+    }
+    Ok(())
+}
+
+/// Removes a document's grants of hosts and services. Returns whether it had any.
+fn drop_environment_grants(document: &mut Document) -> bool {
+    let had_hosts = !std::mem::take(&mut document.environment.network_allow).is_empty();
+    let had_services = !std::mem::take(&mut document.environment.services).is_empty();
+    had_hosts || had_services
 }
 
 /// Removes a document's grants of tools, commands and memory. Returns whether it had any.

@@ -1,5 +1,6 @@
 //! The `policy` and `environment` objects, as they are written.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
 use schemars::JsonSchema;
@@ -7,6 +8,7 @@ use serde::Deserialize;
 
 use crate::command::CommandPrefix;
 use crate::path::PathPattern;
+use crate::request::NetworkRules;
 use crate::tool::ToolPattern;
 use crate::{HostPattern, Service};
 
@@ -63,7 +65,7 @@ impl Memory {
     }
 }
 
-pub(crate) const ENVIRONMENT_KEYS: [&str; 2] = ["services", "network_allow"];
+pub(crate) const ENVIRONMENT_KEYS: [&str; 3] = ["services", "network_allow", "network_rules"];
 
 /// Unknown keys are tolerated here, as Jern tolerates them.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -75,4 +77,7 @@ pub(crate) struct Environment {
     /// Hosts that may be reached, each with an optional port.
     #[schemars(with = "Vec<String>")]
     pub(crate) network_allow: Vec<HostPattern>,
+    /// For a host, the only requests that it may be sent, as in `GET /v1/items/*`. This grants no host.
+    #[schemars(with = "BTreeMap<String, Vec<String>>")]
+    pub(crate) network_rules: NetworkRules,
 }

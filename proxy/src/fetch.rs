@@ -9,10 +9,10 @@ use hyper::body::Incoming;
 use hyper::header::{
     ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_TYPE, HeaderName, LOCATION, USER_AGENT,
 };
-use hyper::{Request, Response};
+use hyper::{Method, Request, Response};
 use url::{Position, Url};
 
-use crate::judge::{Destination, To};
+use crate::judge::{Action, Destination, To};
 use crate::ledger::Contact;
 use crate::meter::Meter;
 use crate::origin::{Connection, Scheme};
@@ -53,9 +53,17 @@ impl Proxy {
             let encoding = header(CONTENT_ENCODING);
             let download = Download { content_type, encoding, bytes: read_body(response.into_body()).await? };
             let page = format!("Address: {url}\nStatus: {status}\n\n{}", page::to_text(download).await?);
+            let page = self.masked_page(&url, page);
             return if status.is_success() { Ok(page) } else { Err(page) };
         }
         Err(format!("the page redirects more than {MAX_REDIRECTS} times"))
+    }
+
+    /// A host may show a credential that it was sent with another request.
+    fn masked_page(&self, url: &Url, page: String) -> String {
+        let mask = self.mask_for(url.host_str().unwrap_or_default().trim_end_matches('.'));
+        let masked = mask.and_then(|mask| mask.whole(page.as_bytes()));
+        masked.map_or(page, |masked| String::from_utf8_lossy(&masked).into_owned())
     }
 
     /// Sends no cookie, and none of the credentials that a URL may hold.
@@ -67,7 +75,9 @@ impl Proxy {
         }
         let port = url.port().unwrap_or(scheme.port());
         let to = To::Named(url.host_str().unwrap_or_default().to_owned(), port);
-        let target = self.judge_request(&Destination { scheme, to, claims: Vec::new() });
+        let action = Action { method: &Method::GET, path: url.path(), redirecting_header: None };
+        let target =
+            self.judge_request(&Destination { scheme, to, claims: Vec::new(), action: Some(action) });
         let target = target.map_err(|refusal| self.refuse(refusal, Via::Fetch).message)?;
         let meter =
             contacts.get(&target.host).map_or_else(|| self.ledger.meter(), |(meter, _)| meter.clone());

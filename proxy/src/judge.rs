@@ -5,16 +5,26 @@
 
 use std::sync::Arc;
 
-use hyper::Uri;
 use hyper::header::{self, HeaderMap};
 use hyper::http::uri::Authority;
-use jern_policy::{Denial, Host};
+use hyper::{Method, Uri};
+use jern_policy::{Denial, Host, Request};
 
 use crate::Proxy;
 use crate::connector::Target;
 use crate::ledger::printable;
 use crate::meter::Meter;
-use crate::origin::Scheme;
+use crate::origin::{Protocol, Scheme};
+
+/// With one of these, some servers act on another method or path than the request's own.
+const REDIRECTING_HEADERS: [&str; 6] = [
+    "x-http-method-override",
+    "x-http-method",
+    "x-method-override",
+    "x-original-url",
+    "x-rewrite-url",
+    "x-original-uri",
+];
 
 /// How a client came in, which decides how its requests name their host.
 #[derive(Clone)]
@@ -25,6 +35,18 @@ pub(crate) enum Entrance {
     Direct { port: u16 },
     /// Within a tunnel, which is the one contact for all of them.
     Tunnel { target: Target, meter: Arc<Meter> },
+    /// The same, where the tunnel's TLS has been opened.
+    Opened { target: Target, meter: Arc<Meter>, protocol: Protocol },
+}
+
+impl Entrance {
+    /// The meter of the tunnel that the client is in, if it is in one.
+    pub(crate) fn tunnels_meter(&self) -> Option<&Arc<Meter>> {
+        match self {
+            Self::Tunnel { meter, .. } | Self::Opened { meter, .. } => Some(meter),
+            Self::Proxy | Self::Direct { .. } => None,
+        }
+    }
 }
 
 /// Where a request is to go.
@@ -34,6 +56,25 @@ pub(crate) struct Destination<'a> {
     pub(crate) to: To<'a>,
     /// Every place in the request that names a host.
     pub(crate) claims: Vec<Authority>,
+    /// Absent for a request that is not read so far. A host with rules takes no such request.
+    pub(crate) action: Option<Action<'a>>,
+}
+
+/// What a request asks its host to do.
+#[derive(Debug)]
+pub(crate) struct Action<'a> {
+    pub(crate) method: &'a Method,
+    pub(crate) path: &'a str,
+    pub(crate) redirecting_header: Option<&'static str>,
+}
+
+pub(crate) fn redirecting_header(headers: &HeaderMap) -> Option<&'static str> {
+    // A CGI server reads `_` in a name as `-`.
+    let mut names = headers
+        .keys()
+        .filter(|name| name.as_str().starts_with('x'))
+        .map(|name| name.as_str().replace('_', "-"));
+    names.find_map(|name| REDIRECTING_HEADERS.into_iter().find(|known| *known == name))
 }
 
 #[derive(Debug)]
@@ -57,7 +98,12 @@ impl Refusal {
 }
 
 impl<'a> Destination<'a> {
-    pub(crate) fn of(uri: &Uri, headers: &HeaderMap, entrance: &'a Entrance) -> Result<Self, &'static str> {
+    pub(crate) fn of(
+        method: &'a Method,
+        uri: &'a Uri,
+        headers: &HeaderMap,
+        entrance: &'a Entrance,
+    ) -> Result<Self, &'static str> {
         let hosts = headers.get_all(header::HOST).iter().map(|value| Authority::try_from(value.as_bytes()));
         let hosts: Vec<_> = hosts.collect::<Result<_, _>>().map_err(|_| "the Host header is not a host")?;
         let claims: Vec<_> = uri.authority().cloned().into_iter().chain(hosts).collect();
@@ -70,8 +116,10 @@ impl<'a> Destination<'a> {
             }
             Entrance::Direct { port } => (Scheme::Http, To::Named(first?, *port)),
             Entrance::Tunnel { target, .. } => (Scheme::Http, To::Admitted(target)),
+            Entrance::Opened { target, .. } => (Scheme::Https, To::Admitted(target)),
         };
-        Ok(Self { scheme, to, claims })
+        let action = Action { method, path: uri.path(), redirecting_header: redirecting_header(headers) };
+        Ok(Self { scheme, to, claims, action: Some(action) })
     }
 }
 
@@ -100,7 +148,23 @@ impl Proxy {
             let why = format!("a request to {} named another host, {other}", target.authority());
             return Err(Refusal::by_runner(&claim.host().to_lowercase(), why));
         }
+        if self.reach.has_rules_for(&target) {
+            self.judge_action(&target, request.action.as_ref())?;
+        }
         Ok(target)
+    }
+
+    fn judge_action(&self, target: &Target, action: Option<&Action>) -> Result<(), Refusal> {
+        let refusal = |why: &str| {
+            Refusal::by_runner(&target.host, format!("{} is held to network_rules, and {why}", target.host))
+        };
+        let action = action.ok_or_else(|| refusal("a request was not read"))?;
+        let admitted = self.reach.admit_request(target, &Request::new(action.method.as_str(), action.path));
+        admitted.map_err(|denial| Refusal { host: target.host.clone(), denial: denial.into() })?;
+        match action.redirecting_header {
+            Some(name) => Err(refusal(&format!("the header {name} could change a request's method or path"))),
+            None => Ok(()),
+        }
     }
 
     fn within_budget(&self, target: Target) -> Result<Target, Refusal> {
@@ -139,7 +203,7 @@ mod tests {
             let headers: HeaderMap = in_headers.iter().map(|host| (header::HOST, host.parse().unwrap())).collect();
             let entrance = Entrance::Tunnel { target: target.clone(), meter: Arc::default() };
 
-            let agreed = Destination::of(&uri, &headers, &entrance).unwrap().claims.iter().all(|claim| agrees(claim, &target));
+            let agreed = Destination::of(&Method::GET, &uri, &headers, &entrance).unwrap().claims.iter().all(|claim| agrees(claim, &target));
             let is_target = |text: &String| {
                 let url = url::Url::parse(&format!("http://{text}/")).unwrap();
                 url.host_str().unwrap().trim_end_matches('.') == "docs.test" && url.port().is_none()

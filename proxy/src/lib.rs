@@ -1,7 +1,8 @@
 //! A sandbox's way out: the egress proxy, a name service for clients that ignore proxies, and page fetch.
 //!
 //! All three go through one [`Proxy`], which asks its [`Reach`] about each name, has the one
-//! [`Connector`] check each address that it dials, and reports every [`Event`].
+//! [`Connector`] check each address that it dials, and reports every [`Event`]. With an [`Opening`], it
+//! also reads the TLS of a host that has rules or a [`Credential`].
 //!
 //! ```no_run
 //! use jern_proxy::{Connector, Proxy, Reach};
@@ -16,14 +17,18 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod abrupt;
 mod address;
+mod authority;
 mod body;
 mod client;
 mod connect;
 mod connector;
+mod credential;
 mod dial;
 mod direct;
 mod dns;
+mod echo;
 mod fetch;
 mod forward;
 mod greeting;
@@ -32,7 +37,10 @@ mod html;
 mod inside;
 mod judge;
 mod ledger;
+mod mask;
 mod meter;
+mod opened;
+mod opening;
 mod origin;
 mod page;
 mod pool;
@@ -41,12 +49,17 @@ mod reach;
 mod relay;
 mod server;
 mod socket;
+mod streams;
 mod tunnel;
 mod verbatim;
+mod websocket;
 
+pub use authority::Authority;
 pub use body::{Unread, longest, read_whole};
 pub use connector::{ConnectError, Connector, Upstream};
+pub use credential::{Credential, Token, TokenSource};
 pub use ledger::{Event, Via};
+pub use opening::Opening;
 pub use origin::{Body, BoxError, full};
 pub use pool::Pool;
 pub use proxy::Proxy;

@@ -1,4 +1,4 @@
-//! HTTP/1 connections that the runner makes, plain or under TLS, through the connector.
+//! HTTP connections that the runner makes, plain or under TLS, through the connector.
 
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -7,17 +7,19 @@ use bytes::Bytes;
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::client::conn::http1::{Builder, SendRequest};
+use hyper::client::conn::{http1, http2};
 use hyper::header::{HOST, HeaderValue, PROXY_AUTHORIZATION};
 use hyper::{Request, Response, Uri};
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName};
 use rustls::{ClientConfig, RootCertStore};
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::client::TlsStream;
 
+use crate::abrupt::MayEndAbruptly;
 use crate::address::ChosenBy;
 use crate::connector::Target;
 use crate::meter::{Meter, Metered};
@@ -30,6 +32,8 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Body = UnsyncBoxBody<Bytes, BoxError>;
 
 const TLS_TIME: Duration = Duration::from_secs(15);
+/// rustls reads 4 KiB at a time, and each read would be a system call.
+pub(crate) const TLS_BUFFER_BYTES: usize = 64 << 10;
 
 /// Where operators name a private CA's file, beside `SSL_CERT_FILE` and `SSL_CERT_DIR`.
 const CA_FILES: [&str; 6] = [
@@ -66,12 +70,41 @@ impl Scheme {
     }
 }
 
+/// The version of HTTP within TLS.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Protocol {
+    Http1,
+    Http2,
+}
+
+impl Protocol {
+    const HTTP1: &[u8] = b"http/1.1";
+    pub(crate) const HTTP2: &[u8] = b"h2";
+
+    /// Both names for ALPN, with this one's first.
+    pub(crate) fn offers(self) -> Vec<Vec<u8>> {
+        match self {
+            Self::Http1 => vec![Self::HTTP1.into(), Self::HTTP2.into()],
+            Self::Http2 => vec![Self::HTTP2.into(), Self::HTTP1.into()],
+        }
+    }
+
+    pub(crate) fn agreed(name: Option<&[u8]>) -> Self {
+        if name == Some(Self::HTTP2) { Self::Http2 } else { Self::Http1 }
+    }
+}
+
+enum Sender {
+    Http1(http1::SendRequest<Body>),
+    Http2(http2::SendRequest<Body>),
+}
+
 /// One open connection to one origin.
 pub(crate) struct Connection {
     pub(crate) target: Target,
     pub(crate) scheme: Scheme,
     pub(crate) meter: Arc<Meter>,
-    sender: SendRequest<Body>,
+    sender: Sender,
     /// Absent under TLS, where no half-close is passed on.
     pub(crate) socket: Option<Socket>,
     /// Present if requests go to the upstream proxy, in absolute form, with its login if it has one.
@@ -90,18 +123,48 @@ impl Connection {
             let stream = connector.first_hop(&target).await?;
             return Ok(Self { upstream, ..Self::over(stream, target, meter).await? });
         }
-        let failed = |why: &dyn std::fmt::Display| {
-            ConnectError::Failed(format!("TLS with {} failed: {why}", target.host))
-        };
-        let name = ServerName::try_from(target.host.trim_matches(['[', ']']).to_owned())
-            .map_err(|error| failed(&error))?;
         let stream = Metered::new(Socket::new(connector.tunnel(&target).await?), meter.clone());
-        let tls = TlsConnector::from(tls_config().map_err(|error| failed(&error))?).connect(name, stream);
-        let tls = tokio::time::timeout(TLS_TIME, tls)
-            .await
-            .map_err(|error| failed(&error))?
-            .map_err(|error| failed(&error))?;
-        Ok(Self { sender: handshake(tls).await?, target, scheme, meter, socket: None, upstream: None })
+        let sender = handshake(secure(stream, &target, Vec::new()).await?).await?;
+        Ok(Self { sender, target, scheme, meter, socket: None, upstream: None })
+    }
+
+    /// Speaks TLS for a client of the sandbox's, on a stream that has been dialled already.
+    pub(crate) async fn opened(
+        stream: TcpStream,
+        target: Target,
+        meter: Arc<Meter>,
+        wanted: Protocol,
+    ) -> Result<Self, ConnectError> {
+        let stream =
+            BufReader::with_capacity(TLS_BUFFER_BYTES, Metered::new(Socket::new(stream), meter.clone()));
+        let mut offers = wanted.offers();
+        offers.retain(|name| wanted == Protocol::Http2 || name != Protocol::HTTP2);
+        let tls = secure(stream, &target, offers).await?;
+        let sender = match Protocol::agreed(tls.get_ref().1.alpn_protocol()) {
+            Protocol::Http1 => handshake(MayEndAbruptly(tls)).await?,
+            Protocol::Http2 => handshake_http2(MayEndAbruptly(tls)).await?,
+        };
+        Ok(Self { sender, target, scheme: Scheme::Https, meter, socket: None, upstream: None })
+    }
+
+    pub(crate) fn protocol(&self) -> Protocol {
+        match self.sender {
+            Sender::Http1(_) => Protocol::Http1,
+            Sender::Http2(_) => Protocol::Http2,
+        }
+    }
+
+    /// Another handle on this connection, if it carries several requests at once.
+    pub(crate) fn shared(&self) -> Option<Self> {
+        let Sender::Http2(sender) = &self.sender else { return None };
+        Some(Self {
+            sender: Sender::Http2(sender.clone()),
+            target: self.target.clone(),
+            scheme: self.scheme,
+            meter: self.meter.clone(),
+            socket: None,
+            upstream: None,
+        })
     }
 
     /// Speaks plain HTTP on a stream that has been dialled already.
@@ -117,12 +180,19 @@ impl Connection {
 
     /// Whether another request can be sent, once the last has finished.
     pub(crate) async fn is_reusable(&mut self) -> bool {
-        self.sender.ready().await.is_ok() && self.socket.as_ref().is_none_or(Socket::begin_request)
+        let ready = match &mut self.sender {
+            Sender::Http1(sender) => sender.ready().await,
+            Sender::Http2(sender) => sender.ready().await,
+        };
+        ready.is_ok() && self.socket.as_ref().is_none_or(Socket::begin_request)
     }
 
     /// Whether another request can be sent now.
     pub(crate) fn is_idle(&self) -> bool {
-        self.sender.is_ready()
+        match &self.sender {
+            Sender::Http1(sender) => sender.is_ready(),
+            Sender::Http2(sender) => sender.is_ready(),
+        }
     }
 
     /// Sends a request to this connection's origin, whatever origin its URI names.
@@ -139,7 +209,11 @@ impl Connection {
         let failed = |why: &dyn std::error::Error| ConnectError::Failed(describe(why));
         let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
         let path = if path.starts_with(['/', '*']) { path.to_owned() } else { format!("/{path}") };
-        let uri = if self.upstream.is_some() { format!("http://{authority}{path}") } else { path };
+        let uri = match self.sender {
+            Sender::Http2(_) => format!("https://{authority}{path}"),
+            Sender::Http1(_) if self.upstream.is_some() => format!("http://{authority}{path}"),
+            Sender::Http1(_) => path,
+        };
         *request.uri_mut() = Uri::try_from(uri).map_err(|error| failed(&error))?;
         request
             .headers_mut()
@@ -147,7 +221,14 @@ impl Connection {
         if let Some(Some(login)) = &self.upstream {
             request.headers_mut().insert(PROXY_AUTHORIZATION, login.clone());
         }
-        self.sender.try_send_request(request).await.map_err(|mut error| match error.take_message() {
+        let sent = match &mut self.sender {
+            Sender::Http1(sender) => sender.try_send_request(request).await,
+            Sender::Http2(sender) => {
+                request.headers_mut().remove(HOST);
+                sender.try_send_request(request).await
+            }
+        };
+        sent.map_err(|mut error| match error.take_message() {
             Some(_unsent) => failed(&error.into_error()),
             None => ConnectError::Unanswered(describe(&error.into_error())),
         })
@@ -170,10 +251,34 @@ pub(crate) fn operators_target(uri: &Uri) -> Result<(Scheme, Target), ConnectErr
     Ok((scheme, Target { host: host.to_owned(), port, chosen_by: ChosenBy::Operator }))
 }
 
+/// Begins TLS, and verifies the origin's certificate. `offers` are for ALPN.
+async fn secure<T: AsyncRead + AsyncWrite + Unpin>(
+    stream: T,
+    target: &Target,
+    offers: Vec<Vec<u8>>,
+) -> Result<TlsStream<T>, ConnectError> {
+    let failed =
+        |why: &dyn std::fmt::Display| ConnectError::Failed(format!("TLS with {} failed: {why}", target.host));
+    let name = ServerName::try_from(target.host.trim_matches(['[', ']']).to_owned())
+        .map_err(|error| failed(&error))?;
+    let connector = TlsConnector::from(tls_config().map_err(|error| failed(&error))?);
+    let tls = tokio::time::timeout(TLS_TIME, connector.with_alpn(offers).connect(name, stream)).await;
+    tls.map_err(|error| failed(&error))?.map_err(|error| failed(&error))
+}
+
+async fn handshake_http2(
+    stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+) -> Result<Sender, ConnectError> {
+    let handshake = http2::Builder::new(TokioExecutor::new()).handshake(TokioIo::new(stream)).await;
+    let (sender, connection) = handshake.map_err(|error| ConnectError::Failed(error.to_string()))?;
+    tokio::spawn(connection);
+    Ok(Sender::Http2(sender))
+}
+
 async fn handshake(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-) -> Result<SendRequest<Body>, ConnectError> {
-    let handshake = Builder::new()
+) -> Result<Sender, ConnectError> {
+    let handshake = http1::Builder::new()
         .preserve_header_case(true)
         .title_case_headers(true)
         .handshake(TokioIo::new(stream))
@@ -181,7 +286,7 @@ async fn handshake(
     let (sender, connection) = handshake.map_err(|error| ConnectError::Failed(error.to_string()))?;
     // It ends when the sender and the last body are dropped.
     tokio::spawn(connection.with_upgrades());
-    Ok(sender)
+    Ok(Sender::Http1(sender))
 }
 
 fn tls_config() -> Result<Arc<ClientConfig>, rustls::Error> {

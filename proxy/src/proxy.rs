@@ -16,7 +16,7 @@ use crate::inside::Dial;
 use crate::judge::Refusal;
 use crate::ledger::Ledger;
 use crate::meter::Meter;
-use crate::{Body, ConnectError, Connector, Event, Reach, Server, Via, full};
+use crate::{Body, ConnectError, Connector, Event, Opening, Reach, Server, Via, full};
 
 const MAX_CONNECTIONS: u64 = 4096;
 /// A connection holds two sockets, and at times a pipe.
@@ -38,6 +38,7 @@ pub struct Proxy {
     pub(crate) inside: OnceLock<Dial>,
     /// Bound to direct addresses, and not yet listening.
     pub(crate) dormant: Mutex<Vec<OwnedFd>>,
+    pub(crate) opening: Option<Opening>,
 }
 
 /// Why a request was not carried, once that has been reported.
@@ -48,11 +49,22 @@ pub(crate) struct Rejection {
 }
 
 impl Proxy {
-    /// Makes a proxy through which at most `egress_bytes` may leave.
+    /// Makes a proxy through which at most `egress_bytes` may leave. It refuses TLS to a host that has rules.
     pub fn new(
         reach: Reach,
         connector: Arc<Connector>,
         egress_bytes: u64,
+        report: impl Fn(Event) + Send + Sync + 'static,
+    ) -> Arc<Self> {
+        Self::with_opening(reach, connector, egress_bytes, None, report)
+    }
+
+    /// As [`Self::new`]. With an `opening`, TLS is opened for each host that has rules or a credential.
+    pub fn with_opening(
+        reach: Reach,
+        connector: Arc<Connector>,
+        egress_bytes: u64,
+        opening: Option<Opening>,
         report: impl Fn(Event) + Send + Sync + 'static,
     ) -> Arc<Self> {
         let descriptors =
@@ -65,6 +77,7 @@ impl Proxy {
             connector,
             ledger: Ledger::new(egress_bytes, report).into(),
             server,
+            opening,
             inside: OnceLock::new(),
             dormant: Mutex::default(),
         })

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use jern_policy::{Denial, Host, HostPattern, Policy};
+use jern_policy::{Denial, Host, HostPattern, Policy, Request};
 
 use crate::address::ChosenBy;
 use crate::connector::Target;
@@ -22,6 +22,22 @@ impl Reach {
             Self::Policy(policy) => policy.hosts(),
             Self::Setup(hosts) => hosts.iter().collect(),
         }
+    }
+
+    /// Whether the policy holds `target` to rules. Setup is not under the policy's hosts, nor under its rules.
+    pub(crate) fn has_rules_for(&self, target: &Target) -> bool {
+        match self {
+            Self::Policy(policy) if policy.has_network_rules() => {
+                target.host.parse().is_ok_and(|host| policy.has_rules_for(&host, target.port))
+            }
+            _ => false,
+        }
+    }
+
+    pub(crate) fn admit_request(&self, target: &Target, request: &Request) -> Result<(), Denial> {
+        let Self::Policy(policy) = self else { return Ok(()) };
+        let host = target.host.parse().map_err(|why| Denial::by_runner(format!("{}: {why}", target.host)))?;
+        policy.request(&host, target.port, request)
     }
 
     pub(crate) fn admit(&self, host: &Host, port: u16) -> Result<Target, Denial> {

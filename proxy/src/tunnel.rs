@@ -13,7 +13,7 @@ use crate::dial::Dialled;
 use crate::greeting::{self, Greeting};
 use crate::judge::{Entrance, Refusal};
 use crate::meter::Meter;
-use crate::origin::Connection;
+use crate::origin::{Connection, Scheme};
 use crate::proxy::HANDSHAKE_TIME;
 use crate::verbatim::{self, Then};
 use crate::{Proxy, Via, relay};
@@ -37,7 +37,7 @@ impl Proxy {
         let Ok(greeting) = timeout(HANDSHAKE_TIME, first_to_speak).await else { return };
         unreported.take_over();
 
-        if let Err(why) = check(&greeting, &target) {
+        if let Err(why) = check(&greeting, &target).and_then(|()| self.check_readable(&greeting, &target)) {
             let name = if let Greeting::Tls(Some(name)) = &greeting { name } else { &target.host };
             self.refuse(Refusal::by_runner(name, why), Via::Tunnel);
             if matches!(greeting, Greeting::Tls(_)) {
@@ -49,6 +49,9 @@ impl Proxy {
         let _contact = self.ledger.contact(&target.host, target.port, Via::Tunnel, meter.clone());
         match greeting {
             Greeting::Nothing if is_web => {}
+            Greeting::Tls(_) if self.reads_requests(Scheme::Https, &target) => {
+                Box::pin(self.clone().open_tls(client, origin, target, meter)).await
+            }
             Greeting::Http | Greeting::Other if greeting == Greeting::Http || is_web => {
                 self.clone().carry_http(client, origin, target.clone(), meter).await
             }
@@ -61,6 +64,19 @@ impl Proxy {
                 }
             }
         }
+    }
+
+    /// A host with rules takes only what can be read as requests.
+    fn check_readable(&self, greeting: &Greeting, target: &Target) -> Result<(), String> {
+        let is_readable = matches!(greeting, Greeting::Tls(_) | Greeting::Http)
+            || jern_policy::WEB_PORTS.contains(&target.port);
+        if is_readable || !self.reach.has_rules_for(target) {
+            return Ok(());
+        }
+        Err(format!(
+            "{} is held to network_rules, so a tunnel to it must carry TLS or HTTP/1",
+            target.authority()
+        ))
     }
 
     /// Simple requests go straight through. From the first that is not, hyper serves the client.

@@ -48,9 +48,11 @@ pub(crate) async fn relay(
     meter: &Meter,
 ) -> io::Result<Then> {
     // A simple request names no host but the target. One that is refused is left to hyper, which reports that.
-    let destination = Destination { scheme: Scheme::Http, to: To::Admitted(target), claims: Vec::new() };
+    let destination =
+        Destination { scheme: Scheme::Http, to: To::Admitted(target), claims: Vec::new(), action: None };
     while let Some(length) = head::simple_request(&client.read, target)
         && proxy.judge_request(&destination).is_ok()
+        && !proxy.has_credential(&target.host)
     {
         let method = if client.read.starts_with(b"HEAD") { Method::HEAD } else { Method::GET };
         meter.will_send(length)?;

@@ -15,7 +15,7 @@ pub(crate) const MCP_URL_FILE: &str = ".config/jern-runner/mcp-url";
 pub(crate) const TIME_ZONE: [&str; 2] = ["TZ", "TZDIR"];
 
 /// Where operators name a private CA.
-const CA_SETTINGS: [&str; 11] = [
+pub(crate) const CA_SETTINGS: [&str; 11] = [
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
     "NODE_EXTRA_CA_CERTS",

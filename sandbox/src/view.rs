@@ -40,12 +40,14 @@ pub struct View {
     paths: BTreeMap<PathBuf, Sight>,
     /// Names that reach a shown path through links, each with that path.
     pub(crate) aliases: BTreeMap<PathBuf, PathBuf>,
+    /// Paths inside, each with the file of the caller's that appears there.
+    pub(crate) provided: BTreeMap<PathBuf, PathBuf>,
 }
 
 impl View {
     /// The operating system's programs, libraries and configuration.
     pub fn system() -> Self {
-        let mut view = Self { paths: BTreeMap::new(), aliases: BTreeMap::new() };
+        let mut view = Self { paths: BTreeMap::new(), aliases: BTreeMap::new(), provided: BTreeMap::new() };
         for path in SYSTEM {
             view.show(path);
         }
@@ -84,6 +86,11 @@ impl View {
             && shown.chain(self.aliases.keys()).any(|inner| inner.starts_with(path))
     }
 
+    /// Makes `file` appear at `path`, read-only: in place of a file that is shown, or as a new one in `/sandbox/etc`.
+    pub fn provide(&mut self, path: impl Into<PathBuf>, file: &Path) {
+        self.provided.insert(path.into(), file.to_owned());
+    }
+
     /// The fewest mounts that give this view, outermost first.
     pub(crate) fn mounts(&self) -> Vec<(&Path, Sight)> {
         let mut mounts: Vec<(&Path, Sight)> = Vec::new();
@@ -112,7 +119,7 @@ mod tests {
         for folder in ["opt/home/tools/bin", "opt-secret"] {
             std::fs::create_dir_all(at(folder)).unwrap();
         }
-        let mut view = View { paths: BTreeMap::new(), aliases: BTreeMap::new() };
+        let mut view = View { paths: BTreeMap::new(), aliases: BTreeMap::new(), provided: BTreeMap::new() };
         view.hide(at("opt/home"));
         view.hide(at("opt-secret"));
         assert!(["opt", "opt/home/tools", "opt/home/tools/bin"].iter().all(|path| view.show(at(path))));

@@ -43,6 +43,23 @@ impl World {
         read(&self.path("origin.log"))
     }
 
+    /// As [`Self::origin`], with `api.js` behind HTTPS. Returns the spec that leads the hosts there.
+    pub(crate) fn api(&self) -> Value {
+        let mut spec = self.origin();
+        self.write("api.log", "");
+        let mut node = Command::new("node");
+        self.serve(9444, node.arg(test_program("api.js")).env("NODE_PATH", super::installed("node_modules")));
+        for host in HOSTS {
+            spec["network"]["resolve"][format!("{host}:443")] = json!("127.0.0.1:9444");
+        }
+        spec
+    }
+
+    /// A line for each request that reached `api.js`: its host, method, path and `Authorization`, or `-`.
+    pub(crate) fn api_log(&self) -> String {
+        read(&self.path("api.log"))
+    }
+
     /// Puts the wheel `greet` in an index at `/simple/`, and the package `wave` in a registry at `/npm/`.
     pub(crate) fn publish_packages(&self) {
         let info = "wheel/greet-1.0.dist-info";

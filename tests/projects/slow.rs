@@ -160,3 +160,16 @@ fn a_shim_of_the_real_mise_runs_the_version_that_the_operator_chose() {
     world.set("PATH", &format!("{shims}:{}:/usr/bin:/bin", world.at("bin")));
     assert_eq!(world.sh("jq").ok().log(), "chosen\n");
 }
+
+#[test]
+fn go_trusts_the_authority_of_opened_tls() {
+    let world = World::new();
+    world.set("PATH", &format!("/usr/bin:/bin:{}", installed("slow/bin")));
+    let rules = json!({"network_allow": ["docs.test"], "network_rules": {"docs.test": ["GET /hello"]}});
+    let program = r#"package main
+        import ("net/http"; "os"; "io")
+        func main() { reply, err := http.Get("https://docs.test/hello"); if err != nil { panic(err) }; io.Copy(os.Stdout, reply.Body) }"#;
+    world.baseline(json!({"environment": rules})).write("repo/get.go", program);
+    let run = world.sh_with(world.origin(), "CGO_ENABLED=0 go run get.go").ok();
+    assert_eq!((run.log().as_str(), run.fact("/network/opened")), ("hello\n", &json!(["docs.test"])));
+}

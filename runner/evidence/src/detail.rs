@@ -6,6 +6,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Phase;
+
 /// An event that adds a detail to one section of the receipt.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "event", rename_all = "kebab-case")]
@@ -64,6 +66,13 @@ pub enum Detail {
     Proof {
         /// What it showed.
         proof: Box<crate::Proof>,
+    },
+    /// The proxy opened a host's TLS, and so read its requests and replies.
+    TlsOpened {
+        /// The sandbox that asked.
+        phase: Phase,
+        /// The host's name.
+        host: String,
     },
     /// Something that a reader of the receipt has to know, and that no count can say.
     Note {

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jern_evidence::{
-    Cloud, Detail, Event, Folder, PolicySource, Redactor, RunStarted, SCHEMA_VERSION, SigningKey, Topic,
+    Cloud, Detail, Event, Folder, Phase, PolicySource, Redactor, RunStarted, SCHEMA_VERSION, SigningKey,
+    Topic,
 };
 use jern_policy::Policy;
 use jern_sandbox::{Identity, View};
@@ -13,10 +14,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::rescue;
 use crate::agent::{Agent, AgentLog, gateway};
-use crate::confine::{Confiner, Scratch, chromium};
+use crate::confine::{Confiner, Scratch, Trust, chromium};
 use crate::environment::Environment;
 use crate::fault::{Fault, require};
-use crate::plan::{Plan, PolicyFiles, Readers, Receiver, Upload, policy_warnings};
+use crate::plan::{Plan, PlannedCredential, PolicyFiles, Readers, Receiver, Upload, policy_warnings};
 use crate::publish;
 use crate::record::console::Console;
 use crate::record::{Recorder, redactor};
@@ -87,7 +88,10 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
     }
     tree.ignore(&leftovers);
 
-    let variables = variables::basics(&mut view).await;
+    let mut variables = variables::basics(&mut view).await;
+    let may_open_tls = policy.has_network_rules() || !plan.credentials.is_empty();
+    let trust =
+        may_open_tls.then(|| Trust::establish(scratch.path(), &mut view, &mut variables)).transpose()?;
     environment.toolchains.show(&mut view);
     let chromium = chromium::find(plan.chromium.as_deref(), &mut view);
     show_read_only(&plan, &mut view)?;
@@ -103,8 +107,17 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
     });
     let rescue_note = rescue::Note::new(&plan, &recorder.folder, policy_files, leftovers);
     let log = AgentLog::create(recorder.clone())?;
-    let confiner =
-        Confiner { plan, identity, scratch, recorder, signals, view, variables, names_given: 0.into() };
+    let confiner = Confiner {
+        plan,
+        identity,
+        scratch,
+        recorder,
+        signals,
+        view,
+        variables,
+        trust,
+        names_given: 0.into(),
+    };
     let kit = Toolkit { confiner: confiner.into(), policy, environment, chromium, secrets };
     tree.shield_from_git(&kit.read_only(&tree, &kit.policy))?;
     Ok(Start { kit, tree, starting_point, agent, log, rescue_note, base, signing_key })
@@ -127,7 +140,7 @@ async fn read_secrets(plan: &Plan) -> Result<Variables, Fault> {
     Ok(secrets)
 }
 
-/// Tries the keys now, so that a missing one stops the run before it starts. Returns the signing key.
+/// Tries the keys and the hosts' credentials now, so that a missing one stops the run before it starts. Returns the signing key.
 async fn read_keys(plan: &Plan) -> Result<Option<SigningKey>, Fault> {
     const NAME: &str = "evidence.signing_key";
     if let Some(settings) = &plan.agent.gateway {
@@ -138,6 +151,9 @@ async fn read_keys(plan: &Plan) -> Result<Option<SigningKey>, Fault> {
     }
     if let Some(Upload { to: Receiver::Store { readers: Readers::Service(kms, _), .. }, .. }) = &plan.upload {
         kms.try_token().await?;
+    }
+    for planned in &plan.credentials {
+        planned.credential.check().await.map_err(Fault::bad)?;
     }
     let Some(pem) = read_optional(plan.signing_key.as_ref(), NAME).await? else { return Ok(None) };
     SigningKey::from_pem(&pem).map(Some).map_err(|fault| Fault::bad(fault).about(NAME))
@@ -231,6 +247,14 @@ fn record_start(plan: &Plan, policy: &Policy, tree: &WorkTree, recorder: &Record
         recorder
             .console
             .warn("network.resolve has no effect beside network.upstream_proxy, which gets every name");
+    }
+    for PlannedCredential { credential, phases } in &plan.credentials {
+        if !phases.contains(&Phase::Setup) && policy.host(credential.host(), credential.port()).is_err() {
+            let host = format!("{}:{}", credential.host(), credential.port());
+            recorder
+                .console
+                .warn(&format!("the credential for {host} is not used: the policy does not allow that host"));
+        }
     }
     for note in tree.notes() {
         recorder.note(Topic::Repository, note.clone());

@@ -156,7 +156,7 @@ async fn try_browser(sandbox: Option<&Sandbox>, program: Result<std::path::PathB
     };
     let ask = async {
         let (Channel { mut commands, mut messages, process: _running }, output) =
-            chromium::start(sandbox, &program, loopback(9), &Default::default())
+            chromium::start(sandbox, &program, loopback(9), &Default::default(), &[])
                 .await
                 .map_err(|cause| cause.to_string())?;
         let answer = async {

@@ -79,6 +79,7 @@ pub(crate) async fn start(
     program: &Path,
     proxy: std::net::SocketAddr,
     variables: &Variables,
+    more_flags: &[String],
 ) -> io::Result<(Channel, Output)> {
     // Socket pairs, since a pipe could be opened again through /proc.
     let (commands, its_input) = UnixStream::pair()?;
@@ -90,7 +91,9 @@ pub(crate) async fn start(
     let argv =
         ["/bin/sh", "-c", prepare, jern_browser::PREFERENCES, &program.to_string_lossy()].map(str::to_owned);
     let command = Command::new(
-        argv.into_iter().chain(jern_browser::arguments(proxy, &format!("{APART_HOME}/profile"))),
+        argv.into_iter()
+            .chain(jern_browser::arguments(proxy, &format!("{APART_HOME}/profile")))
+            .chain(more_flags.iter().cloned()),
     )
     .envs([
         ("PATH", "/usr/local/bin:/usr/bin:/bin"),
@@ -115,8 +118,9 @@ pub(crate) struct Starter {
 #[async_trait::async_trait]
 impl Launcher for Starter {
     async fn launch(&self) -> Result<Channel, String> {
-        let Confinement { sandbox, proxy_address, variables, .. } = &*self.confinement;
-        let started = start(sandbox, self.program.as_ref()?, *proxy_address, variables).await;
+        let Confinement { sandbox, proxy_address, variables, chromium_flag, .. } = &*self.confinement;
+        let started =
+            start(sandbox, self.program.as_ref()?, *proxy_address, variables, chromium_flag.as_slice()).await;
         let (channel, output) =
             started.map_err(|cause| format!("the browser could not be started: {cause}"))?;
         *lock(&self.output) = Some(output);

@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use jern_evidence::{Bound, Event, Held, Phase};
-use jern_proxy::{Proxy, Reach};
+use jern_evidence::{Bound, Detail, Event, Held, Phase};
+use jern_proxy::{Opening, Proxy, Reach};
 use jern_sandbox::{Endpoint, Identity, Sandbox, View};
 use tokio::net::{TcpListener, UdpSocket};
 
 use super::scratch::Scratch;
+use super::trust::Trust;
 use crate::fault::Fault;
 use crate::plan::Plan;
 use crate::record::Recorder;
@@ -40,6 +41,8 @@ pub(crate) struct Confiner {
     pub(crate) view: View,
     /// What every confined process gets.
     pub(crate) variables: Variables,
+    /// Present if any host's TLS may have to be opened.
+    pub(crate) trust: Option<Trust>,
     pub(crate) names_given: AtomicU64,
 }
 
@@ -68,6 +71,8 @@ pub(crate) struct Confinement {
     pub(crate) proxy_address: SocketAddr,
     /// The confiner's variables, and the proxy's.
     pub(crate) variables: Variables,
+    /// What Chromium needs in order to trust the proxy.
+    pub(crate) chromium_flag: Option<String>,
     pub(super) recorder: Arc<Recorder>,
     pub(super) signals: Signals,
     phase: Phase,
@@ -125,9 +130,13 @@ impl Confiner {
 
         let recorder = self.recorder.clone();
         let egress_mb = self.plan.limits.egress_mb;
-        let proxy = Proxy::new(reach, self.plan.connector.clone(), egress_mb << 20, move |event| {
-            recorder.network(phase, event)
-        });
+        let proxy = Proxy::with_opening(
+            reach,
+            self.plan.connector.clone(),
+            egress_mb << 20,
+            self.opening(phase),
+            move |event| recorder.network(phase, event),
+        );
         proxy.serve_names(UdpSocket::from_std(names.into())?);
         let entrance = listen(entrance)?;
         let proxy_address = entrance.local_addr()?;
@@ -144,6 +153,7 @@ impl Confiner {
         });
         let confinement = Confinement {
             variables: self.variables.clone().into_iter().chain(variables::proxy(proxy_address)).collect(),
+            chromium_flag: self.trust.as_ref().map(Trust::chromium_flag),
             recorder: self.recorder.clone(),
             signals: self.signals.clone(),
             sandbox,
@@ -153,6 +163,17 @@ impl Confiner {
             egress_mb,
         };
         Ok((confinement.into(), Sockets { mcp, gateway, services }))
+    }
+
+    /// The authority, with the credentials of this phase alone.
+    fn opening(&self, phase: Phase) -> Option<Opening> {
+        let authority = self.trust.as_ref()?.authority.clone();
+        let planned = self.plan.credentials.iter().filter(|planned| planned.phases.contains(&phase));
+        let credentials = planned.map(|planned| planned.credential.clone()).collect();
+        let recorder = self.recorder.clone();
+        Some(Opening::new(authority, credentials, move |host| {
+            recorder.trace.record_detail(&Detail::TlsOpened { phase, host: host.to_owned() });
+        }))
     }
 
     fn held(&self, held: &jern_sandbox::Held) -> Held {

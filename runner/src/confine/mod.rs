@@ -6,7 +6,9 @@ mod scratch;
 pub(crate) mod services;
 pub(crate) mod shell;
 mod supervise;
+mod trust;
 
 pub(crate) use self::confinement::{Confinement, Confiner, Purpose, Sockets, listen, loopback};
 pub(crate) use self::scratch::Scratch;
 pub(crate) use self::supervise::{Confined, Stop, Supervised, supervise};
+pub(crate) use self::trust::Trust;

@@ -3,6 +3,7 @@
 
 mod agent;
 mod check;
+mod credentials;
 mod evidence;
 mod gateway;
 mod limits;
@@ -21,6 +22,7 @@ use jern_sandbox::Landlock;
 use jern_store::Location;
 
 pub(crate) use self::agent::{AgentPlan, Program};
+pub(crate) use self::credentials::PlannedCredential;
 pub(crate) use self::evidence::{Readers, Receiver, Upload};
 pub(crate) use self::gateway::GatewayPlan;
 pub(crate) use self::limits::Limits;
@@ -48,6 +50,7 @@ pub(crate) struct Plan {
     pub(crate) limits: Limits,
     pub(crate) landlock: Landlock,
     pub(crate) connector: Arc<Connector>,
+    pub(crate) credentials: Vec<PlannedCredential>,
     pub(crate) chromium: Option<PathBuf>,
     pub(crate) secrets: BTreeMap<String, Credential>,
     /// Each sidecar's `host:port`, by declared name.
@@ -100,6 +103,7 @@ impl Plan {
         Ok(Self {
             source: Source::new(&spec.repo)?,
             agent: AgentPlan::new(&spec)?,
+            credentials: credentials::credentials(&spec.network.credentials)?,
             limits: Limits::new(&spec)?,
             proof: ProofPlan::new(&spec, &acceptance)?,
             publish: Target::new(&spec, &run_id, &connector)?,

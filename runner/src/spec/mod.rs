@@ -2,6 +2,7 @@
 
 mod credential;
 mod github;
+mod host_credential;
 mod load;
 mod step;
 mod text;
@@ -16,6 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::credential::{Credential, read_optional};
 pub(crate) use self::github::{Association, Draft};
+pub(crate) use self::host_credential::{CredentialPhase, HostCredential};
 pub(crate) use self::step::Step;
 pub(crate) use self::text::{ServiceUrl, is_run_id, local_folder};
 use crate::presets::Preset;
@@ -141,6 +143,7 @@ sections! {
         pub(crate) allow_private: Vec<String>,
         /// `http://host:port`
         pub(crate) upstream_proxy: Option<String>,
+        pub(crate) credentials: Vec<HostCredential>,
     }
 
     pub(crate) struct Gateway {
@@ -292,7 +295,8 @@ impl Spec {
             named.extend([&mut publish.token, &mut publish.signing_key]);
             named.extend(publish.github.as_mut().map(|github| &mut github.checks_token));
         }
-        let all = self.secrets.values_mut().chain(named.into_iter().flatten());
+        let for_hosts = self.network.credentials.iter_mut().map(|credential| &mut credential.value);
+        let all = self.secrets.values_mut().chain(for_hosts).chain(named.into_iter().flatten());
         all.filter_map(|credential| credential.file.as_mut())
     }
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use jern_sandbox::HOME;
 use serde_json::Value;
 
-use crate::confine::Confiner;
+use crate::confine::{Confiner, Trust};
 use crate::variables::{self, Variables};
 
 /// Within the home.
@@ -43,7 +43,8 @@ pub(super) fn provide(confiner: &Confiner, chromium: Option<&Path>, tree: &Path,
         return Variables::new();
     };
     // It runs within our sandbox, and cannot make one of its own.
-    let script = format!("#!/bin/sh\nexec {chromium} --no-sandbox \"$@\"\n");
+    let trust = confiner.trust.as_ref().map(Trust::chromium_flag).unwrap_or_default();
+    let script = format!("#!/bin/sh\nexec {chromium} --no-sandbox {trust} \"$@\"\n");
     // What setup put there stays.
     let put_launcher = |name: &str| {
         if home.join(name).symlink_metadata().is_err() && confiner.put(home, name, &script).is_ok() {

@@ -61,6 +61,10 @@ pub(super) fn build(setup: &Setup) -> Result<(), Error> {
     for (path, sight) in plan.view.mounts() {
         view.push(((sight == Sight::Shown).then(|| Tree::take(path, READ_ONLY)).transpose()?, path));
     }
+    let mut provided = Vec::new();
+    for (path, file) in &plan.view.provided {
+        provided.push((Tree::take(file, READ_ONLY)?, path));
+    }
     enter_empty_root()?;
 
     mount_scratch(plan)?;
@@ -73,6 +77,13 @@ pub(super) fn build(setup: &Setup) -> Result<(), Error> {
         .step(Mounts, "write an empty file")?;
     mount_view(plan, view)?;
     replace_machine_files(plan)?;
+    for (tree, path) in provided {
+        if path.starts_with(OWN_FILES) {
+            tree.place(path)?;
+        } else if path.is_file() {
+            tree.cover(open_path(path)?, path)?;
+        }
+    }
     plan.read_only.iter().try_for_each(|path| protect(path))?;
     restrict(open_path(Path::new("/"))?, READ_ONLY, 0).step(Mounts, "make the root read-only")
 }

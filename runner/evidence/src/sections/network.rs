@@ -9,6 +9,9 @@ pub struct Network {
     pub traffic: Traffic,
     /// With one, checking addresses was that proxy's job.
     pub upstream_proxy: Option<String>,
+    /// The hosts whose TLS the proxy opened, in any phase.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub opened: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -49,8 +52,17 @@ impl Section for NetworkSection {
         }
     }
 
+    fn add_detail(&mut self, receipt: &mut Receipt, detail: &Detail) {
+        if let Detail::TlsOpened { host, .. } = detail {
+            let opened = &mut receipt.network.opened;
+            let is_kept = opened.len() + 1 < MAX_KEPT || opened.contains(host);
+            add_once(opened, if is_kept { host } else { "(other hosts)" });
+            opened.sort();
+        }
+    }
+
     fn rows(&self, receipt: &Receipt) -> Vec<Row> {
-        let Network { allowed, traffic, upstream_proxy } = &receipt.network;
+        let Network { allowed, traffic, upstream_proxy, opened } = &receipt.network;
         let allowed =
             allowed.iter().map(|entry| if entry == "*" { "any public host" } else { entry }.to_owned());
         let start = [
@@ -60,7 +72,8 @@ impl Section for NetworkSection {
         let upstream = upstream_proxy
             .as_ref()
             .map(|proxy| format!("through the upstream proxy {proxy}, so addresses were its to check"));
-        vec![("Network", clauses(start.into_iter().chain(traffic.clauses()).chain([upstream])))]
+        let opened = labelled("TLS opened", opened.iter().map(|host| item(host).to_string()));
+        vec![("Network", clauses(start.into_iter().chain(traffic.clauses()).chain([opened, upstream])))]
     }
 }
 

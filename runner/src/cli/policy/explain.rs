@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
-use jern_policy::{Decision, Denial, Document, Host, Policy};
+use jern_policy::{Decision, Denial, Document, Host, Policy, Request};
 use jern_worktree::{Cancel, Origin, WorkTree};
 use serde_json::json;
 
@@ -41,6 +41,9 @@ pub(in crate::cli) struct Question {
     /// May this host be contacted?
     #[arg(long, value_name = "HOST[:PORT]")]
     host: Option<String>,
+    /// May this request be sent? As in "POST https://api.example.com/v1/search"
+    #[arg(long, value_name = "METHOD URL")]
+    request: Option<String>,
 }
 
 pub(super) async fn show(subject: Subject) -> Result<ExitCode, Fault> {
@@ -75,6 +78,7 @@ pub(super) async fn check(subject: Subject, question: Question) -> Result<ExitCo
         Question { command: Some(command), .. } => policy.command(&command),
         Question { tool: Some(tool), .. } => policy.tool(&tool),
         Question { host: Some(host), .. } => judge_host(policy, &host),
+        Question { request: Some(request), .. } => judge_request(policy, &request)?,
         Question { path, .. } => jern_worktree::resolve_in(root, &path.unwrap_or_default())
             .map_err(|why| Denial::by_runner(why.to_string()))
             .and_then(|path| policy.path(&path)),
@@ -101,7 +105,32 @@ fn judge_host(policy: &Policy, text: &str) -> Decision {
         .or_else(|| text.rsplit_once(':').and_then(|(host, port)| Some((host, port.parse().ok()?))))
         .unwrap_or((text, 443));
     let host: Host = host.parse().map_err(|why| Denial::by_runner(format!("{text} is refused: {why}")))?;
-    policy.host(&host, port)
+    let grant = policy.host(&host, port)?;
+    // A URL with a path is what a client would GET.
+    if let Some(path) = url.and(path_of(text)).filter(|path| *path != "/") {
+        policy.request(&host, port, &Request::new("GET", path))?;
+    }
+    Ok(grant)
+}
+
+fn judge_request(policy: &Policy, text: &str) -> Result<Decision, Fault> {
+    let form =
+        || Fault::bad("--request: write a method and a URL, as in \"GET https://api.example.com/v1/items\"");
+    let (method, address) = text.trim().split_once(' ').ok_or_else(form)?;
+    let url = url::Url::parse(address).map_err(|_| form())?;
+    let (host, port) = url.host_str().zip(url.port_or_known_default()).ok_or_else(form)?;
+    let request = Request::new(method, path_of(address).unwrap_or("/"));
+    let host = host.parse::<Host>().map_err(|why| Denial::by_runner(format!("{host} is refused: {why}")));
+    Ok(host.and_then(|host| {
+        let grant = policy.host(&host, port)?;
+        policy.request(&host, port, &request).map(|()| grant)
+    }))
+}
+
+/// A URL's path as it is written. A parser would resolve its dot segments.
+fn path_of(url: &str) -> Option<&str> {
+    let (_, rest) = url.split(['?', '#']).next()?.split_once("://")?;
+    rest.find('/').map(|slash| &rest[slash..])
 }
 
 struct Loaded {
