@@ -34,6 +34,7 @@ mod metering;
 mod network;
 mod network_rules;
 mod ordinary_programs;
+mod other_servers;
 mod policy;
 mod private_dependencies;
 mod programs;

@@ -1,6 +1,6 @@
 //! What every tool is given to work with, and what it reports.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jern_policy::{Decision, Policy};
 use serde_json::Value;
@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::outputs::Outputs;
 use crate::reply::{ROOM, first_lines, head, with_line};
-use crate::{Machine, Reply};
+use crate::{Machine, OtherServer, Reply};
 
 /// A step of a call. Each call gives a `Call`, a `Decision` and a `Result`, in that order, under one id.
 #[derive(Debug)]
@@ -51,6 +51,7 @@ pub enum Event<'a> {
 pub(crate) struct Context {
     pub(crate) policy: Arc<Policy>,
     pub(crate) machine: Arc<dyn Machine>,
+    pub(crate) others: OnceLock<Vec<Arc<OtherServer>>>,
     pub(crate) report: Box<dyn Fn(Event) -> bool + Send + Sync>,
     /// Held from an edit's plan to its write, so that two cannot each fit a limit that only one does.
     pub(crate) editing: Arc<Mutex<()>>,

@@ -1,7 +1,7 @@
 //! The one gate: each call is recorded, judged once, and only then carried out.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use jern_policy::{Denial, Policy};
 use serde_json::Value;
@@ -15,7 +15,7 @@ use crate::reply::fits;
 use crate::subject::describe;
 use crate::tool::Tool;
 use crate::tools::{TOOLS, Verdict, judge};
-use crate::{Event, Machine, Reply};
+use crate::{Event, Machine, OtherServer, Reply};
 
 const MAX_CALLS_AT_ONCE: usize = 32;
 const STOPPED: &str = "the call was stopped: its caller cancelled it or left, or the attempt ended";
@@ -41,6 +41,7 @@ impl Gate {
         let context = Context {
             policy,
             machine,
+            others: OnceLock::new(),
             report: Box::new(report),
             editing: Arc::default(),
             outputs: Outputs::default(),
@@ -54,6 +55,11 @@ impl Gate {
             turns: Semaphore::new(MAX_CALLS_AT_ONCE),
             running: TaskTracker::new(),
         })
+    }
+
+    /// Serves the tools of these servers too, where policy grants them. Only the first call has any effect.
+    pub fn add_servers(&self, servers: Vec<Arc<OtherServer>>) {
+        self.context.others.get_or_init(|| servers);
     }
 
     /// Makes one call. If the caller goes away, the call is stopped, and still recorded to its end.

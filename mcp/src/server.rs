@@ -145,7 +145,9 @@ impl ServerHandler for Handler {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         self.gate.requests.fetch_add(1, Ordering::Relaxed);
-        Ok(ListToolsResult::with_all_items(self.gate.listed().map(describe).collect()))
+        let ours = self.gate.listed().map(describe);
+        let others = crate::others::listed(&self.gate.context).cloned();
+        Ok(ListToolsResult::with_all_items(ours.chain(others).collect()))
     }
 
     async fn call_tool(

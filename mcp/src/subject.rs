@@ -44,7 +44,7 @@ pub(crate) fn check(input: &Value) -> Result<(), String> {
 
 /// The tool's name in policy, with the call's subject.
 pub(crate) fn describe(tool: &str, input: &Value) -> String {
-    let name = jern_policy::policy_name(&tool[..tool.floor_char_boundary(LONGEST_TOOL_NAME)]);
+    let name = crate::name_in_policy(&tool[..tool.floor_char_boundary(LONGEST_TOOL_NAME)]);
     match SUBJECTS.iter().find_map(|(key, _)| input[key].as_str()) {
         Some(subject) if check(input).is_ok() => format!("{name} {subject}"),
         _ => name,

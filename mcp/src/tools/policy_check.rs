@@ -30,6 +30,9 @@ async fn run(context: Arc<Context>, Arguments { name, input }: Arguments) -> Ans
 }
 
 async fn decide(context: &Arc<Context>, name: &str, mut input: Value) -> Decision {
+    if let Some(verdict) = crate::others::judge(context, name, &Value::Null) {
+        return verdict.decision;
+    }
     let tool = named(name).map_err(Denial::by_runner)?;
     if let Value::String(text) = &input {
         let is_small = jern_json::count_values(text.as_bytes()) <= MAX_VALUES;

@@ -17,7 +17,7 @@ pub(crate) use self::log::AgentLog;
 use self::script::Script;
 use crate::confine::Confiner;
 use crate::fault::{Fault, require};
-use crate::plan::Program;
+use crate::plan::{AgentPlan, Program};
 use crate::tools::{Session, Tools};
 use crate::variables::Variables;
 
@@ -35,9 +35,9 @@ pub(crate) enum Ready<'a> {
 
 impl Agent {
     /// Reads a script, or finds a preset's program and shows it in `view`.
-    pub(crate) fn find(program: &Program, view: &mut View) -> Result<Self, Fault> {
-        match program {
-            Program::Script(file) => Script::read(file).map(Self::Script),
+    pub(crate) fn find(plan: &AgentPlan, view: &mut View) -> Result<Self, Fault> {
+        match &plan.program {
+            Program::Script(file) => Script::read(file, &plan.servers).map(Self::Script),
             Program::Preset(preset, provider) => Known::find(*preset, *provider, view).map(Self::Known),
             Program::Command { argv, wants_terminal } => {
                 let has_terminal = terminal::is_available();

@@ -1,5 +1,6 @@
 //! A script: tool calls that the runner makes in an agent's place, through the same gate.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use jern_policy::json;
 
 use super::log::AgentLog;
 use crate::fault::{Fault, require};
-use crate::spec::Step;
+use crate::spec::{McpServer, Step};
 use crate::support::read_at_most;
 
 const MAX_BYTES: u64 = 32 << 20;
@@ -17,7 +18,7 @@ const MAX_BYTES: u64 = 32 << 20;
 pub(crate) struct Script(Vec<(usize, Step)>);
 
 impl Script {
-    pub(super) fn read(file: &Path) -> Result<Self, Fault> {
+    pub(super) fn read(file: &Path, servers: &BTreeMap<String, McpServer>) -> Result<Self, Fault> {
         let name = file.display().to_string();
         let bytes = read_at_most(file, MAX_BYTES + 1)
             .map_err(|cause| Fault::bad(format!("cannot read {name}: {cause}")))?;
@@ -28,7 +29,10 @@ impl Script {
         let steps: Vec<(usize, Step)> = json::read_lines(&name, &bytes)?;
         require(!steps.is_empty(), format!("{name}: the script has no steps"))?;
         // A step with an `expect` is left for the tool to refuse, since it may expect just that.
-        for (line, step) in steps.iter().filter(|(_, step)| step.expect.is_none()) {
+        let is_ours = |step: &Step| {
+            !jern_mcp::split_other_tool(&step.tool).is_some_and(|(server, _)| servers.contains_key(server))
+        };
+        for (line, step) in steps.iter().filter(|(_, step)| step.expect.is_none() && is_ours(step)) {
             jern_mcp::check_call(&step.tool, &step.input())
                 .map_err(|fault| Fault::bad(format!("{name}: line {line}: {fault}")))?;
         }

@@ -51,7 +51,7 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
     // What needs no repository is checked before one is fetched.
     Folder::at(&plan.out).check_vacant().map_err(Fault::bad)?;
     let mut view = View::system();
-    let agent = Agent::find(&plan.agent.program, &mut view)?;
+    let agent = Agent::find(&plan.agent, &mut view)?;
     let policy_files = PolicyFiles::of_operator(&plan.policy)?;
     let secrets = read_secrets(&plan).await?;
     let signing_key = read_keys(&plan).await?;

@@ -13,7 +13,7 @@ use crate::agent::{Agent, AgentLog, Ready, gateway};
 use crate::confine::{Confiner, Stop, Supervised, listen, supervise};
 use crate::fault::Fault;
 use crate::support::random_hex;
-use crate::tools::{Allowance, Session, Toolkit, Workplace};
+use crate::tools::{Allowance, Session, Toolkit, Workplace, other_servers};
 use crate::variables::{self, MCP_URL, MCP_URL_FILE};
 
 /// How long an agent that has been refused at the cap gets to stop by itself.
@@ -47,6 +47,7 @@ pub(super) async fn work(
         Some(())
     };
     let run = async {
+        other_servers::start(&session, &plan.agent.servers).await;
         tokio::select! {
             biased;
             exit = ready.run(&session, &mut log) => Some(exit),

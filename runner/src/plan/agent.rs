@@ -1,11 +1,12 @@
 //! Which agent runs, and how it reaches a model.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use super::gateway::GatewayPlan;
 use crate::fault::{Fault, require};
 use crate::presets::{Definition, Provider};
-use crate::spec::Spec;
+use crate::spec::{McpServer, Spec};
 use crate::variables::Variables;
 
 pub(crate) struct AgentPlan {
@@ -16,6 +17,7 @@ pub(crate) struct AgentPlan {
     pub(crate) variables: Variables,
     /// Files and folders of the machine that the agent may read.
     pub(crate) read_only: Vec<PathBuf>,
+    pub(crate) servers: BTreeMap<String, McpServer>,
 }
 
 pub(crate) enum Program {
@@ -46,6 +48,7 @@ impl AgentPlan {
             gateway: GatewayPlan::new(spec, provider)?,
             variables: spec.agent.env.clone(),
             read_only: spec.agent.read_only.clone(),
+            servers: spec.agent.mcp_servers.clone(),
             program,
         })
     }

@@ -3,10 +3,11 @@
 use jern_policy::HostPattern;
 
 use crate::fault::{Fault, require};
-use crate::spec::{Criterion, Spec, Step};
+use crate::spec::{Criterion, McpServer, Spec, Step};
 use crate::variables;
 
 const MAX_CRITERIA: usize = 20;
+const MAX_SERVERS: usize = 16;
 const MAX_SECRETS: usize = 100;
 /// The longest single argument or variable that Linux takes, less room for a name.
 const LONGEST_VALUE: usize = 130_000;
@@ -24,6 +25,13 @@ pub(super) fn spec(spec: &Spec) -> Result<(), Fault> {
     values("agent.env", spec.agent.env.values())?;
     values("agent.command", spec.agent.command.iter().flatten())?;
     names("agent.env", spec.agent.env.keys())?;
+    require(
+        spec.agent.mcp_servers.len() <= MAX_SERVERS,
+        format!("agent.mcp_servers: there may be {MAX_SERVERS} at most"),
+    )?;
+    for (name, each) in &spec.agent.mcp_servers {
+        server(name, each)?;
+    }
     names("secrets", spec.secrets.keys())?;
     require(spec.secrets.len() <= MAX_SECRETS, format!("secrets: there may be {MAX_SECRETS} at most"))?;
     require(
@@ -53,6 +61,15 @@ fn names<'a>(key: &str, names: impl Iterator<Item = &'a String>) -> Result<(), F
         require(!variables::is_reserved(name), format!("{key}: the runner sets {name} itself"))?;
     }
     Ok(())
+}
+
+fn server(name: &str, server: &McpServer) -> Result<(), Fault> {
+    jern_mcp::check_server_name(name).map_err(|fault| Fault::bad(fault).about("agent.mcp_servers"))?;
+    let key = format!("agent.mcp_servers.{name}");
+    let has_program = server.command.first().is_some_and(|program| !program.is_empty());
+    require(has_program, format!("{key}.command: it names no program"))?;
+    values(&key, server.command.iter().chain(server.env.values()))?;
+    names(&format!("{key}.env"), server.env.keys())
 }
 
 fn criterion(key: &str, criterion: &Criterion) -> Result<(), Fault> {

@@ -86,6 +86,17 @@ sections! {
         pub(crate) read_only: Vec<PathBuf>,
         /// Whether the command gets a terminal.
         pub(crate) tty: bool,
+        /// More MCP servers, by name. The tool `add` of `notes` is `notes__add`, and in policy `mcp__notes__add`.
+        pub(crate) mcp_servers: BTreeMap<String, McpServer>,
+    }
+
+    /// It runs in the agent's sandbox, and speaks on its standard input and output.
+    pub(crate) struct McpServer {
+        pub(crate) command: Vec<String>,
+        /// Variables, beside those that the agent's commands have.
+        pub(crate) env: BTreeMap<String, String>,
+        /// How long its start, and each call, may take. The default is 60.
+        pub(crate) timeout_s: Option<NonZeroU64>,
     }
 
     pub(crate) struct Policy {

@@ -4,6 +4,7 @@ mod files;
 mod hints;
 mod kit;
 mod machine;
+pub(crate) mod other_servers;
 mod project_browsers;
 mod question;
 

@@ -76,7 +76,7 @@ pub(super) async fn check(subject: Subject, question: Question) -> Result<ExitCo
     let Loaded { policy, root, .. } = &load(subject.repo, subject.flags).await?;
     let decision = match question {
         Question { command: Some(command), .. } => policy.command(&command),
-        Question { tool: Some(tool), .. } => policy.tool(&tool),
+        Question { tool: Some(tool), .. } => policy.tool(&jern_mcp::name_in_policy(&tool)),
         Question { host: Some(host), .. } => judge_host(policy, &host),
         Question { request: Some(request), .. } => judge_request(policy, &request)?,
         Question { path, .. } => jern_worktree::resolve_in(root, &path.unwrap_or_default())
