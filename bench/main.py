@@ -13,6 +13,7 @@ import cache
 import gateway
 import growth
 import memory
+import opened
 import shell
 import start
 import tunnels
@@ -22,6 +23,7 @@ from table import HEADING
 GROUPS = {
     "start": start.measure,
     "tunnels": tunnels.measure,
+    "opened": opened.measure,
     "browser": browser.measure,
     "cache": cache.measure,
     "shell": shell.measure,

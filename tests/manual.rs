@@ -53,6 +53,7 @@ fn the_tutorial_leads_from_an_empty_home_to_an_applied_patch() {
 fn the_example_that_opens_a_page_runs() {
     for name in [
         "agents",
+        "credentials",
         "deployment",
         "evidence",
         "limits",
