@@ -36,7 +36,7 @@ pub(crate) enum Lookout {
     #[default]
     Unposted,
     /// With the scan that holds for as long as nothing is heard.
-    Watching(Watch, Option<Scan>),
+    Watching(Watch, Option<Box<Scan>>),
     /// Some folder could not be watched, so every look is a scan.
     Blind,
 }
@@ -48,8 +48,8 @@ impl Lookout {
         }
         if let Self::Watching(watch, latest) = self {
             match watch.was_quiet(root) {
-                Ok(true) => return latest.get_or_insert_with(|| scan(root, start)).clone(),
-                Ok(false) => return latest.insert(scan(root, start)).clone(),
+                Ok(true) => return Scan::clone(latest.get_or_insert_with(|| scan(root, start).into())),
+                Ok(false) => return Scan::clone(latest.insert(scan(root, start).into())),
                 Err(_) => *self = Self::Blind,
             }
         }
