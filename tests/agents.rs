@@ -59,6 +59,50 @@ fn fixes_the_converter(preset: &str, model: &str, counted_a_call: u64) {
     assert_lacks(&requests[0]["body"].to_string(), &own_tools.each_ref().map(String::as_str));
 }
 
+fn remembers_the_first_message(preset: &str, model: &str) {
+    let (world, spec) = converter(preset, model);
+    world.write("repo/web/AGENTS.md", "Nested rule: no jQuery.\n");
+    world.write("repo/.claude/skills/units/SKILL.md", "---\ndescription: Adds a unit\n---\n").commit();
+    world.set("TOKEN", "canary\"value");
+    let spec = merged(spec, json!({"secrets": {"TOKEN": {"env": "TOKEN"}}}));
+    let first = world.run(merged(spec.clone(), json!({"task": "First, with canary\"value"}))).ok();
+    assert_has(
+        &world.model_log()[0].to_string(),
+        &["Nested rule: no jQuery.", ".claude/skills/units/SKILL.md: Adds a unit"],
+    );
+    assert_lacks(&first.file("conversation.json"), &["canary"]);
+
+    let second = world.run(merged(spec, json!({"task": "Second", "session": {"continue": "last"}}))).ok();
+    let request = world.model_log().pop().unwrap()["body"].to_string();
+    assert_has(
+        &request,
+        &["First, with [secret:TOKEN]", "outside edits_within", "I fixed the precedence.", "Second"],
+    );
+    assert_eq!(
+        (second.paths("changed"), second.fact("/network/refused")),
+        (vec!["web/convert.js"], &json!({}))
+    );
+
+    world.outside("sed -i s/First/Other/ out1/conversation.json");
+    world.sh_with(json!({"session": {"continue": "last"}}), "true").refused_with(&["conversation.json"]);
+}
+
+fn repairs_a_failed_check(preset: &str, model: &str) {
+    let world = World::with_toolchains();
+    world
+        .baseline(json!({"allow": ["pack:edit"], "test_command": "grep right b.txt || ! echo not yet so"}))
+        .commit();
+    world.set("PATH", &format!("{}:{}", installed("node_modules/.bin"), std::env::var("PATH").unwrap()));
+    let write = |content| json!(["write_file", {"path": "b.txt", "content": content}]);
+    let turns = json!([write("wrong"), "First try.", write("right"), "Second try."]);
+    let spec =
+        json!({"task": "Write b.txt", "agent": {"preset": preset, "model": model}, "limits": {"repairs": 1}});
+    let run = world.run(merged(world.model(turns), spec)).ok();
+    assert_has(&world.model_log()[2]["body"].to_string(), &["Write b.txt", "First try.", "not yet so"]);
+    assert_eq!([run.fact("/session/repairs"), run.fact("/model/calls")], [1, 4]);
+    assert_eq!(run.events("agent-summary").pop().unwrap()["text"], "Second try.");
+}
+
 fn stops_at_the_token_cap(preset: &str, model: &str, counted_a_call: u64) {
     let (world, spec) = converter(preset, model);
     let run = world.run(merged(spec, json!({"limits": {"tokens": counted_a_call + 1}}))).exits(1);
@@ -95,6 +139,36 @@ fn opencode_fixes_the_converter_through_the_gate() {
 #[test]
 fn opencode_stops_at_the_token_cap() {
     stops_at_the_token_cap("opencode", "anthropic/claude-sonnet-4-5", 183);
+}
+
+#[test]
+fn claude_code_remembers_the_first_message() {
+    remembers_the_first_message("claude", "claude-sonnet-4-5");
+}
+
+#[test]
+fn codex_remembers_the_first_message() {
+    remembers_the_first_message("codex", "gpt-5-codex");
+}
+
+#[test]
+fn opencode_remembers_the_first_message() {
+    remembers_the_first_message("opencode", "anthropic/claude-sonnet-4-5");
+}
+
+#[test]
+fn claude_code_repairs_a_failed_check() {
+    repairs_a_failed_check("claude", "claude-sonnet-4-5");
+}
+
+#[test]
+fn codex_repairs_a_failed_check() {
+    repairs_a_failed_check("codex", "gpt-5-codex");
+}
+
+#[test]
+fn opencode_repairs_a_failed_check() {
+    repairs_a_failed_check("opencode", "anthropic/claude-sonnet-4-5");
 }
 
 #[test]

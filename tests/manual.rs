@@ -63,6 +63,7 @@ fn the_example_that_opens_a_page_runs() {
         "publishing",
         "repositories",
         "security",
+        "sessions",
         "spec",
         "tools",
         "work",

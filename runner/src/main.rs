@@ -31,6 +31,7 @@ mod presets;
 mod proof;
 
 mod record;
+mod runs;
 mod signals;
 mod variables;
 

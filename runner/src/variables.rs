@@ -9,6 +9,8 @@ use jern_sandbox::{BIN, HOME, Toolchains, USER, View};
 pub(crate) type Variables = BTreeMap<String, String>;
 
 pub(crate) const MCP_URL: &str = "JERN_MCP_URL";
+/// Why a check failed, in a round of repair.
+pub(crate) const FEEDBACK: &str = "JERN_FEEDBACK";
 /// Within the home, for a client that starts `jern-runner mcp` without its variables.
 pub(crate) const MCP_URL_FILE: &str = ".config/jern-runner/mcp-url";
 

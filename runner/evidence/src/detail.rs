@@ -74,6 +74,27 @@ pub enum Detail {
         /// The host's name.
         host: String,
     },
+    /// The attempt goes on from an earlier run's work.
+    Continued {
+        /// Its number in the session, counted from 1.
+        attempt: u64,
+        /// That run.
+        run_id: String,
+        /// The digest of that run's receipt.
+        receipt_digest: String,
+    },
+    /// These checks failed, and go back to the agent for another round.
+    Repair {
+        /// Each with the reason.
+        failed: Vec<crate::Check>,
+    },
+    /// A port of the machine's loopback leads to one of the agent's.
+    Forwarded {
+        /// The agent's.
+        port: u16,
+        /// The machine's.
+        local: u16,
+    },
     /// Something that a reader of the receipt has to know, and that no count can say.
     Note {
         /// The section that it belongs to.

@@ -30,6 +30,8 @@ impl Folder {
     pub const PATCH: &str = "changes.patch";
     /// The change that may not.
     pub const LEFT_OUT_PATCH: &str = "left-out.patch";
+    /// What a preset needs in order to resume its conversation.
+    pub const CONVERSATION: &str = "conversation.json";
     /// How many stashes and branches get a patch. See [`Self::set_aside_patch`].
     pub const MAX_SET_ASIDE: usize = 50;
     pub(crate) const BROWSER: &str = "browser";
@@ -66,10 +68,13 @@ impl Folder {
         format!("set-aside-{number}.patch")
     }
 
-    /// The name of each patch that a receipt may pin.
+    /// The name of each file of the agent's work that a receipt may pin.
     pub(crate) fn patches() -> impl Iterator<Item = String> {
         let set_aside = (1..=Self::MAX_SET_ASIDE).map(Self::set_aside_patch);
-        [Self::PATCH, Self::LEFT_OUT_PATCH].map(str::to_owned).into_iter().chain(set_aside)
+        [Self::PATCH, Self::LEFT_OUT_PATCH, Self::CONVERSATION]
+            .map(str::to_owned)
+            .into_iter()
+            .chain(set_aside)
     }
 
     /// The evidence that is already at `path`.

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::sections::verification::Verification;
-use crate::{Proof, Receipt, Repo};
+use crate::{Proof, Receipt, Repo, Session};
 
 /// A new top-level key is a field here, with a method below. Each is absent unless the trace has its events.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -19,6 +19,9 @@ pub(crate) struct Later {
     /// What the checks show about the change. Absent if proof was switched off, or could not be finished.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) proof: Option<Proof>,
+    /// The attempt's place in its session. Absent for a first attempt that needed no repair.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) session: Option<Session>,
 }
 
 impl Receipt {
@@ -30,6 +33,11 @@ impl Receipt {
     /// What the checks show about the change. There is none if proof was switched off, or could not be finished.
     pub fn proof(&self) -> Option<&Proof> {
         self.verification.later.proof.as_ref()
+    }
+
+    /// The attempt's place in its session. There is none for a first attempt that needed no repair.
+    pub fn session(&self) -> Option<&Session> {
+        self.verification.later.session.as_ref()
     }
 
     pub(crate) fn later_mut(&mut self) -> &mut Later {

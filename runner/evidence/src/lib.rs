@@ -47,6 +47,7 @@ pub use sections::proof::{
     CriterionPictures, CriterionProof, Proof, RunResult, TestList, TestsProof, Verdict,
 };
 pub use sections::repo::Repo;
+pub use sections::session::{Previous, Session};
 pub use signature::{PublicKey, SigningKey};
 pub use trace::{Line, Trace};
 pub use verify::Verified;

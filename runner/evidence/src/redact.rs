@@ -26,11 +26,14 @@ impl Redactor {
     /// Redacts `value` from now on, under `name`. One shorter than [`Self::SHORTEST`] is not redacted.
     pub fn hide(&self, name: &str, value: &str) {
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        // As it is; as it stands within JSON; and as a terminal or a patch would carry its lines.
+        // As it is; as it stands within JSON, and within JSON in that; and as a terminal or a patch would carry its lines.
         let in_json = Value::from(value).to_string();
+        let in_json = &in_json[1..in_json.len() - 1];
+        let nested = Value::from(in_json).to_string();
         let forms = [
             value,
-            &in_json[1..in_json.len() - 1],
+            in_json,
+            &nested[1..nested.len() - 1],
             &value.replace('\n', "\r\n"),
             &value.replace('\n', "\n+"),
         ];

@@ -11,26 +11,22 @@ use crate::confine::Confiner;
 use crate::fault::Fault;
 use crate::plan::GatewayPlan;
 use crate::record::Recorder;
+use crate::record::console::{self, Gauge};
 use crate::spec::read_optional;
-use crate::support::random_hex;
+use crate::support::{lock, random_hex};
 use crate::variables::{self, Variables};
 
 pub(crate) const KEY_NAME: &str = "gateway.key";
 
-/// A gateway that is serving, as the agent is to find it.
-pub(crate) struct Served {
+/// The attempt's one gateway, which counts for all its rounds.
+pub(crate) struct Metered {
     pub(crate) gateway: Arc<Gateway>,
-    pub(crate) variables: Variables,
+    /// What the agent has in place of the key.
+    stand_in: String,
 }
 
-pub(crate) fn serve(
-    settings: &GatewayPlan,
-    confiner: &Confiner,
-    policy: &Policy,
-    listener: TcpListener,
-) -> Result<Served, Fault> {
+pub(crate) fn start(settings: &GatewayPlan, confiner: &Confiner, policy: &Policy) -> Result<Metered, Fault> {
     let plan = &confiner.plan;
-    let url = format!("http://{}", listener.local_addr()?);
     let stand_in = format!("sk-jern-{}", random_hex()?);
     let credential = settings.key.clone();
     let key = move || {
@@ -56,14 +52,22 @@ pub(crate) fn serve(
     let gateway = Gateway::with_bills(config, settings.dialect, move |event, bill| {
         record(&recorder, &prices, cap, event, bill)
     });
-    gateway.serve(listener);
-    let variables = variables::of([
-        ("ANTHROPIC_BASE_URL", url.as_str()),
-        ("OPENAI_BASE_URL", &format!("{url}/v1")),
-        ("ANTHROPIC_API_KEY", &stand_in),
-        ("OPENAI_API_KEY", &stand_in),
-    ]);
-    Ok(Served { gateway, variables })
+    lock(&confiner.recorder.console.status).spend_usd = Some(0.0);
+    Ok(Metered { gateway, stand_in })
+}
+
+impl Metered {
+    /// Serves one sandbox. Returns the variables that point an agent at it.
+    pub(crate) fn serve(&self, listener: TcpListener) -> std::io::Result<Variables> {
+        let url = format!("http://{}", listener.local_addr()?);
+        self.gateway.serve(listener);
+        Ok(variables::of([
+            ("ANTHROPIC_BASE_URL", url.as_str()),
+            ("OPENAI_BASE_URL", &format!("{url}/v1")),
+            ("ANTHROPIC_API_KEY", &self.stand_in),
+            ("OPENAI_API_KEY", &self.stand_in),
+        ]))
+    }
 }
 
 fn record(recorder: &Recorder, prices: &Prices, cap: u64, event: jern_gateway::Event, bill: &Bill) -> bool {
@@ -75,10 +79,13 @@ fn record(recorder: &Recorder, prices: &Prices, cap: u64, event: jern_gateway::E
             Event::LlmCall { id, route: path, request, prefix }
         }
         Model::Replied(reply) => {
-            recorder.console.step(&format!(
-                "model call {}: {} of at most {cap} tokens counted",
-                reply.id, reply.counted_so_far
-            ));
+            let counted = reply.counted_so_far;
+            lock(&recorder.console.status).tokens = Some(Gauge { used: counted, limit: Some(cap) });
+            if !console::is_watched() {
+                recorder
+                    .console
+                    .step(&format!("model call {}: {counted} of at most {cap} tokens counted", reply.id));
+            }
             return record_reply(recorder, prices, reply, bill);
         }
         Model::Refused { why } => {
@@ -113,6 +120,11 @@ fn record_reply(recorder: &Recorder, prices: &Prices, reply: Reply, bill: &Bill)
         cache_read,
         cache_write,
     });
+    if let Some(usage) = usage {
+        let extras: f64 = cost.extras.iter().filter_map(|extra| extra.usd).sum();
+        let spend = &mut lock(&recorder.console.status).spend_usd;
+        *spend = spend.zip(price).map(|(so_far, price)| so_far + price.of(&usage) + extras);
+    }
     let response = LlmResponse {
         id: reply.id,
         model: reply.model,

@@ -10,11 +10,14 @@ use jern_sandbox::{Command, Exit, Sandbox};
 use tokio::io::AsyncReadExt;
 
 use crate::fault::Fault;
+use crate::presets::Definition;
 use crate::record::{Recorder, redactor};
 
 const MAX_BYTES: usize = 64 << 20;
 /// On a small disk, the log takes at most one part in this many of what is free.
 const PART_OF_THE_DISK: u64 = 4;
+/// A longer line is no event that the operator needs.
+const LONGEST_EVENT: usize = 256 << 10;
 const CHUNK_BYTES: usize = 32 << 10;
 
 pub(crate) struct AgentLog {
@@ -28,6 +31,10 @@ pub(crate) struct AgentLog {
     pub(super) source: Option<OwnedFd>,
     /// Whether the operator lent the agent their terminal, and so gets its escape codes too.
     pub(super) is_raw: bool,
+    /// The preset whose events the operator is shown as words.
+    pub(super) speaker: Option<&'static dyn Definition>,
+    /// The start of such an event.
+    open_line: String,
 }
 
 impl AgentLog {
@@ -37,7 +44,18 @@ impl AgentLog {
         let decoder = encoding_rs::UTF_8.new_decoder_without_bom_handling();
         let share = jern_worktree::free_bytes(recorder.folder.path()) / PART_OF_THE_DISK;
         let limit = share.clamp(1, MAX_BYTES as u64) as usize;
-        Ok(Self { recorder, file, limit, room: limit, stream, decoder, source: None, is_raw: false })
+        Ok(Self {
+            recorder,
+            file,
+            limit,
+            room: limit,
+            stream,
+            decoder,
+            source: None,
+            is_raw: false,
+            speaker: None,
+            open_line: String::new(),
+        })
     }
 
     /// Runs the agent with its output coming here.
@@ -76,7 +94,7 @@ impl AgentLog {
     }
 
     /// Call once the sandbox is sealed, when no writer is left.
-    pub(crate) async fn finish(mut self) {
+    pub(crate) async fn finish(&mut self) {
         let mut rest = Vec::new();
         let mut chunk = vec![0; CHUNK_BYTES];
         let source = self.source.take();
@@ -109,6 +127,34 @@ impl AgentLog {
         bytes
     }
 
+    /// What `speaker` says in the lines that `text` completes. A line that is no event stands as it is.
+    fn words_in(&mut self, text: &str, speaker: &dyn Definition) -> String {
+        let mut words = String::new();
+        for piece in text.split_inclusive('\n') {
+            if self.open_line.len() <= LONGEST_EVENT {
+                self.open_line += piece;
+            }
+            if !piece.ends_with('\n') {
+                continue;
+            }
+            let line = std::mem::take(&mut self.open_line);
+            match serde_json::from_str(&line).map(|event| speaker.says(&event)) {
+                // Its escapes may have hidden a secret.
+                Ok(Some(said)) if !said.trim().is_empty() => {
+                    words += &format!("{}\n", redactor().text(said.trim()))
+                }
+                Err(_) if line.len() <= LONGEST_EVENT => words += &line,
+                _ => {}
+            }
+        }
+        words
+    }
+
+    /// How many bytes have been logged.
+    pub(crate) fn length(&self) -> u64 {
+        (self.limit - self.room) as u64
+    }
+
     async fn relay(&mut self, bytes: Vec<u8>) {
         if bytes.is_empty() {
             return;
@@ -118,6 +164,9 @@ impl AgentLog {
         }
         let mut text = String::with_capacity(self.decoder.max_utf8_buffer_length(bytes.len()).unwrap_or(0));
         let _ = self.decoder.decode_to_string(&bytes, &mut text, false);
+        if let Some(speaker) = self.speaker {
+            text = self.words_in(&text, speaker);
+        }
         let harmless = text
             .chars()
             .filter(|c| *c != '\r')

@@ -1,6 +1,9 @@
 //! The agent: a command, a known program, or a script that stands in for one.
 
+mod conversation;
+mod forward;
 pub(crate) mod gateway;
+mod guidance;
 mod known;
 mod log;
 mod script;
@@ -12,12 +15,16 @@ use std::path::Path;
 use jern_policy::Policy;
 use jern_sandbox::{Command, Exit, Sandbox, View};
 
+pub(crate) use self::conversation::Conversation;
+pub(crate) use self::forward::Forwards;
 use self::known::Known;
+pub(crate) use self::known::{Launched, Message};
 pub(crate) use self::log::AgentLog;
 use self::script::Script;
 use crate::confine::Confiner;
 use crate::fault::{Fault, require};
 use crate::plan::{AgentPlan, Program};
+use crate::presets::Mode;
 use crate::tools::{Session, Tools};
 use crate::variables::Variables;
 
@@ -30,12 +37,17 @@ pub(crate) enum Agent {
 /// An agent that has all it needs to start.
 pub(crate) enum Ready<'a> {
     Program { argv: Vec<String>, variables: Variables, on_terminal: bool },
+    Known(Launched<'a>),
     Script(&'a Script),
 }
 
 impl Agent {
     /// Reads a script, or finds a preset's program and shows it in `view`.
     pub(crate) fn find(plan: &AgentPlan, view: &mut View) -> Result<Self, Fault> {
+        require(
+            !plan.is_interactive || terminal::is_available(),
+            "--interactive needs a terminal on standard input and standard error",
+        )?;
         match &plan.program {
             Program::Script(file) => Script::read(file, &plan.servers).map(Self::Script),
             Program::Preset(preset, provider) => Known::find(*preset, *provider, view).map(Self::Known),
@@ -65,6 +77,7 @@ impl Agent {
         confiner: &Confiner,
         tools: &Tools,
         home: &Path,
+        message: Message,
     ) -> Result<Ready<'_>, Fault> {
         Ok(match self {
             Self::Script(script) => Ready::Script(script),
@@ -73,31 +86,24 @@ impl Agent {
                 variables: tools.variables.clone(),
                 on_terminal: *on_terminal,
             },
-            Self::Known(known) => {
-                let (argv, variables) = known.configure(confiner, tools, home)?;
-                Ready::Program { argv, variables, on_terminal: false }
-            }
+            Self::Known(known) => Ready::Known(known.configure(confiner, tools, home, message)?),
         })
-    }
-
-    /// Whether an agent that ended by itself, as `exit` says, did well. Its log has to be finished.
-    pub(crate) fn judge(&self, exit: Result<(), Fault>, session: &Session) -> Result<(), Fault> {
-        match self {
-            Self::Known(known) => known.judge(exit, session),
-            _ => exit,
-        }
     }
 }
 
 impl Ready<'_> {
     /// Runs to the agent's own end.
-    pub(crate) async fn run(self, session: &Session, log: &mut AgentLog) -> Result<(), Fault> {
+    pub(crate) async fn run(&self, session: &Session, log: &mut AgentLog) -> Result<(), Fault> {
         let (argv, variables, on_terminal) = match self {
             Self::Script(script) => return script.replay(&session.gate, log).await,
-            Self::Program { argv, variables, on_terminal } => (argv, variables, on_terminal),
+            Self::Program { argv, variables, on_terminal } => (argv, variables, *on_terminal),
+            Self::Known(launched) => {
+                log.speaker = launched.speaker();
+                (&launched.argv, &launched.variables, launched.mode == Mode::Interactive)
+            }
         };
         let sandbox = &session.tools.confinement.sandbox;
-        let command = Command::new(&argv).envs(variables).main();
+        let command = Command::new(argv).envs(variables).main();
         let exit = if on_terminal {
             terminal::run(sandbox, command, log).await
         } else {

@@ -39,8 +39,10 @@ pub(super) async fn run(sandbox: &Sandbox, command: Command, log: &mut AgentLog)
     log.is_raw = true;
 
     let console = log.recorder.console.clone();
+    // First, so that no status line follows the flush.
+    console.is_lent.store(true, Ordering::Relaxed);
     console.flush().await;
-    let _lent = Lent::take(&console)?;
+    let _lent = Lent::take(&console).inspect_err(|_| console.is_lent.store(false, Ordering::Relaxed))?;
     let kind = std::env::var("TERM").unwrap_or_else(|_| "xterm".to_owned());
     let mut process = sandbox.spawn(command.envs([("TERM", kind)]).terminal(terminal)).await?;
     let show = async {
@@ -76,7 +78,6 @@ impl<'a> Lent<'a> {
         let mut raw = before.clone();
         raw.make_raw();
         tcsetattr(io::stdin(), OptionalActions::Now, &raw)?;
-        console.is_lent.store(true, Ordering::Relaxed);
         Ok(Self { before, console })
     }
 }

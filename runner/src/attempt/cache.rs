@@ -1,6 +1,7 @@
 //! One attempt's use of the dependency cache. No fault of the cache's is a fault of the attempt's.
 
 use std::fs::File;
+use std::io::Seek;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,9 +16,11 @@ use serde_json::json;
 use crate::confine::Confiner;
 use crate::environment::{Setup, products};
 use crate::fault::Fault;
+use crate::record::console;
 use crate::support::blocking;
 use crate::tools::Toolkit;
 
+const PROGRESS_PAUSE: Duration = Duration::from_millis(500);
 const TRANSFER_TIME: Duration = Duration::from_secs(900);
 
 /// Each with its reason, for the receipt.
@@ -92,18 +95,22 @@ impl<'a> Cache<'a> {
     pub(super) async fn restore(&self) -> Result<Lookup, Fault> {
         let mut why = "no entry has this key".to_owned();
         for key in &self.keys {
-            let entry =
-                match self.transfer(async |store, spool| store.get(&entry_name(key), spool).await).await {
-                    Ok(Some(entry)) => entry,
-                    Ok(None) => continue,
-                    Err(cause) => return Ok(Lookup::Miss(format!("the cache cannot be read: {cause}"))),
-                };
+            let entry = match self
+                .transfer("fetched", self.spool(), async |store, spool| {
+                    store.get(&entry_name(key), spool).await
+                })
+                .await
+            {
+                Ok(Some(entry)) => entry,
+                Ok(None) => continue,
+                Err(cause) => return Ok(Lookup::Miss(format!("the cache cannot be read: {cause}"))),
+            };
             let roots = self.roots.clone();
             let key = key.clone();
             let console = self.confiner.recorder.console.clone();
             let progress = move |done: usize, total| {
                 if done == 1 || done.is_multiple_of(10_000) {
-                    console.step(&format!("restoring from the cache: {done} of {total} items"));
+                    console.progress(&format!("restoring from the cache: {done} of {total} items"));
                 }
             };
             match blocking(move || jern_cache::restore(&roots, &key, entry, progress)).await {
@@ -136,16 +143,32 @@ impl<'a> Cache<'a> {
         let spool = self.spool()?;
         self.confiner.recorder.console.step("saving to the cache");
         let entry = blocking(move || jern_cache::save(&roots, &before, &key, &spool).map(|_| spool)).await?;
-        self.transfer(async |store, _| store.put(&name, entry).await).await
+        self.transfer("sent", Ok(entry), async |store, entry| store.put(&name, entry).await).await
     }
 
+    /// Moves `file` to or from the store. A watcher is shown how much of it has been `verb`.
     async fn transfer<T>(
         &self,
+        verb: &str,
+        file: Result<File, Fault>,
         work: impl AsyncFnOnce(&Store, File) -> Result<T, jern_store::Error>,
     ) -> Result<T, Fault> {
         let store = self.store.as_ref().map_err(Fault::broken)?;
+        let file = file?;
+        // The two share their place in the file.
+        let mut twin = file.try_clone()?;
+        let show = async {
+            while console::is_watched()
+                && let Ok(bytes) = twin.stream_position()
+            {
+                self.confiner.recorder.console.progress(&format!("cache: {} MB {verb}", bytes / 1_000_000));
+                tokio::time::sleep(PROGRESS_PAUSE).await;
+            }
+            std::future::pending().await
+        };
         tokio::select! {
-            result = work(store, self.spool()?) => Ok(result?),
+            result = work(store, file) => Ok(result?),
+            never = show => never,
             () = tokio::time::sleep(TRANSFER_TIME) => Err(Fault::broken("it took too long")),
             signal = self.confiner.signals.first() => Err(Fault::broken(signal)),
         }

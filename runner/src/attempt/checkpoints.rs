@@ -62,7 +62,7 @@ impl<'a> Checkpoints<'a> {
             tree,
             policy: kit.policy.clone(),
             latest: Arc::default(),
-            reserve: reserve_in(&kit.confiner.recorder.folder).into(),
+            reserve: Mutex::default(),
         }
     }
 
@@ -133,6 +133,16 @@ impl<'a> Checkpoints<'a> {
         }
         self.explain_left_out(&frozen);
         Some(frozen)
+    }
+
+    /// Readies the tree for a round. What it holds already, from an earlier run, is the first checkpoint.
+    pub(super) async fn thaw(&self) -> Result<(), Fault> {
+        self.tree.unseal();
+        *lock(&self.reserve) = reserve_in(&self.confiner.recorder.folder);
+        if self.confiner.plan.previous.is_some() {
+            self.take().await?;
+        }
+        Ok(())
     }
 
     /// Records and returns the fault of a change that has too many files or lines.

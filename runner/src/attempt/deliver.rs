@@ -64,7 +64,7 @@ async fn tell_forge(
     // The receipt speaks of the last checkpoint, so only the commit of that one may carry it.
     let Some(commit) = publisher.published_commit(frozen) else { return };
     if !receipt.files.changed.is_empty() {
-        propose(confiner, publisher, &**forge, receipt, delivery).await;
+        propose(confiner, publisher, &**forge, &commit, receipt, delivery).await;
     }
     let check = confiner.signals.within_grace(forge.create_check(&commit, receipt)).await;
     delivery["check_run"] = report(&confiner.recorder.console, "the check run", check);
@@ -74,6 +74,7 @@ async fn propose(
     confiner: &Confiner,
     publisher: &Publisher,
     forge: &dyn Forge,
+    commit: &str,
     receipt: &Receipt,
     delivery: &mut Value,
 ) {
@@ -85,6 +86,7 @@ async fn propose(
         summary: None,
         questions: Vec::new(),
         pictures: None,
+        branch_total: publisher.branch_total(commit).await,
         receipt,
     };
     // It was read a moment ago, to derive the receipt.
@@ -106,6 +108,7 @@ async fn propose(
 
 async fn upload_evidence(confiner: &Confiner, plan: &Upload, receipt: &Receipt) -> Value {
     let Recorder { folder, console, .. } = &*confiner.recorder;
+    console.now("Uploading the evidence");
     match confiner.signals.within_grace(upload(&plan.to, folder, receipt, &confiner.plan.connector)).await {
         Ok(uploaded) => {
             for warning in uploaded.warnings() {

@@ -27,6 +27,10 @@ impl Ending {
         });
     }
 
+    pub(super) fn is_faultless(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn is_cut_short(&self) -> bool {
         self.0.iter().any(Fault::cuts_short)
     }

@@ -98,7 +98,7 @@ async fn show_progress(console: &Console, output: &shell::Output) -> Infallible 
     loop {
         tokio::time::sleep(Duration::from_secs(1)).await;
         if let Some(line) = output.last_lines().lines().last().filter(|line| *line != shown) {
-            console.step(line);
+            console.progress(line);
             shown = line.to_owned();
         }
     }

@@ -6,6 +6,7 @@ mod checkpoints;
 mod criterion;
 mod deliver;
 mod ending;
+mod feedback;
 mod finish;
 mod install;
 mod other_work;
@@ -14,6 +15,7 @@ mod prepare;
 mod prove;
 mod replay;
 mod rescue;
+mod resume;
 mod set_up;
 mod trial;
 mod verify;
@@ -32,8 +34,8 @@ use self::prepare::{Start, prepare};
 use self::prove::leave_unchecked;
 pub(crate) use self::replay::Recorded;
 use self::set_up::set_up;
-use self::verify::verify;
-use self::work::work;
+use self::verify::{Verified, verify};
+use self::work::Round;
 use crate::confine::Confiner;
 use crate::fault::Fault;
 use crate::plan::Plan;
@@ -51,7 +53,7 @@ pub(crate) struct Finished {
 pub(crate) async fn run(plan: Plan) -> Result<Finished, Fault> {
     console::name_run(&plan.run_id);
     let console = Console::start()?;
-    let finished = conduct(plan.into(), console.clone()).await;
+    let finished = console.showing_status(conduct(plan.into(), console.clone())).await;
     console.flush().await;
     finished
 }
@@ -68,12 +70,15 @@ pub(crate) async fn replay(plan: Plan, recorded: Recorded) -> Result<Finished, F
 /// Every way of ending goes down this one path: seal, save, push, receipt, upload.
 async fn conduct(plan: Arc<Plan>, console: Arc<Console>) -> Result<Finished, Fault> {
     let began = Instant::now();
-    let Start { kit, mut tree, starting_point, agent, log, rescue_note, base, signing_key } =
+    let Start { kit, mut tree, starting_point, mut worker, carried, rescue_note, base, signing_key } =
         prepare(plan.clone(), console).await?;
     let confiner = kit.confiner.clone();
     let mut ending = Ending::default();
 
     let prepared = ending.note(set_up(&kit, &mut tree).await);
+    if let Some(carried) = &carried {
+        ending.note(tokio::task::block_in_place(|| tree.carry(carried)).map_err(Fault::from));
+    }
     let tree = Arc::new(tree);
     let publisher = plan
         .publish
@@ -81,30 +86,46 @@ async fn conduct(plan: Arc<Plan>, console: Arc<Console>) -> Result<Finished, Fau
         .zip(base)
         .map(|(target, base)| Publisher::new(&confiner, target, base, tree.clone()));
     let checkpoints = Checkpoints::new(&kit, tree.clone(), publisher.as_ref());
-    if let Some(prepared) = &prepared
-        && ending.note(rescue_note.leave(&confiner.scratch)).is_some()
-    {
-        ending.extend(work(&kit, prepared, &tree, &agent, log, &checkpoints).await);
-    }
-    if !confiner.recorder.has_anything_run()
-        && let Some(refusal) = ending.take_refusal()
-    {
-        confiner.recorder.folder.release();
-        return Err(refusal);
-    }
 
-    let frozen = checkpoints.freeze(&mut ending).await;
-    if let Some(frozen) = &frozen {
-        ending.extend(checkpoints.over_radius(frozen));
-        record_published_tree(&confiner.recorder, &tree, &starting_point, frozen);
-        match prepared.filter(|_| !ending.is_cut_short()) {
-            Some(prepared) => ending.extend(verify(&kit, &prepared, &tree, frozen).await),
-            None => leave_unchecked(&confiner),
+    let mut feedback: Option<String> = None;
+    let mut number = 0;
+    let frozen = loop {
+        if let Some(prepared) = &prepared
+            && ending.note(checkpoints.thaw().await.and(rescue_note.leave(&confiner.scratch))).is_some()
+            && ending.is_faultless()
+        {
+            let round =
+                Round { number, kit: &kit, prepared, tree: &tree, checkpoints: &checkpoints, feedback };
+            ending.extend(worker.work(round).await);
         }
-        if let Some(publisher) = &publisher {
-            ending.note(publisher.push_finally(frozen).await);
+        if !confiner.recorder.has_anything_run()
+            && let Some(refusal) = ending.take_refusal()
+        {
+            confiner.recorder.folder.release();
+            return Err(refusal);
         }
+
+        let Some(frozen) = checkpoints.freeze(&mut ending).await else { break None };
+        ending.extend(checkpoints.over_radius(&frozen));
+        record_published_tree(&confiner.recorder, &tree, &starting_point, &frozen);
+        let Some(prepared) = prepared.as_ref().filter(|_| !ending.is_cut_short()) else {
+            leave_unchecked(&confiner);
+            break Some(frozen);
+        };
+        let may_repair = number < plan.limits.repairs && ending.is_faultless();
+        match verify(&kit, prepared, &tree, &frozen, number, may_repair).await {
+            Verified::SentBack(words) => feedback = Some(words),
+            Verified::Done(faults) => {
+                ending.extend(faults);
+                break Some(frozen);
+            }
+        }
+        number += 1;
+    };
+    if let Some((publisher, frozen)) = publisher.as_ref().zip(frozen.as_ref()) {
+        ending.note(publisher.push_finally(frozen).await);
     }
+    ending.extend(worker.dismiss().await);
     let receipt = finish(&confiner, ending, frozen.as_ref(), began, signing_key.as_ref())?;
     let is_delivered = deliver(&confiner, publisher.as_ref().zip(frozen.as_ref()), &receipt).await;
     Ok(Finished { receipt, is_delivered, _confiner: confiner })

@@ -9,11 +9,12 @@ use jern_evidence::{
 };
 use jern_policy::Policy;
 use jern_sandbox::{Identity, View};
-use jern_worktree::{Place, StartingPoint, WorkTree};
+use jern_worktree::{Carried, Place, StartingPoint, WorkTree};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::rescue;
-use crate::agent::{Agent, AgentLog, gateway};
+use super::work::Worker;
+use super::{rescue, resume};
+use crate::agent::{Agent, Forwards, gateway};
 use crate::confine::{Confiner, Scratch, Trust, chromium};
 use crate::environment::Environment;
 use crate::fault::{Fault, require};
@@ -21,6 +22,7 @@ use crate::plan::{Plan, PlannedCredential, PolicyFiles, Readers, Receiver, Uploa
 use crate::publish;
 use crate::record::console::Console;
 use crate::record::{Recorder, redactor};
+use crate::runs;
 use crate::signals::Signals;
 use crate::spec::read_optional;
 use crate::support::blocking;
@@ -35,8 +37,9 @@ pub(super) struct Start {
     pub(super) kit: Toolkit,
     pub(super) tree: WorkTree,
     pub(super) starting_point: StartingPoint,
-    pub(super) agent: Agent,
-    pub(super) log: AgentLog,
+    pub(super) worker: Worker,
+    /// An earlier run's change, to go into the tree after setup.
+    pub(super) carried: Option<Carried>,
     pub(super) rescue_note: rescue::Note,
     /// The pull request's base, if the attempt publishes.
     pub(super) base: Option<String>,
@@ -52,6 +55,8 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
     Folder::at(&plan.out).check_vacant().map_err(Fault::bad)?;
     let mut view = View::system();
     let agent = Agent::find(&plan.agent, &mut view)?;
+    let forwards = Forwards::bind(&plan.agent.forward)?;
+    let conversation = plan.previous.as_ref().map(resume::conversation).transpose()?.flatten();
     let policy_files = PolicyFiles::of_operator(&plan.policy)?;
     let secrets = read_secrets(&plan).await?;
     let signing_key = read_keys(&plan).await?;
@@ -61,13 +66,35 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
 
     let scratch = Scratch::create()?;
     let private = [&plan.private[..], &[scratch.path().to_owned()]].concat();
-    let place = scratch.place(Some(identity), signals.cancel.clone());
-    let (mut tree, base) = match make_tree(&plan, place, private.clone(), &console).await {
-        Err(_) if signals.received().is_some() => return Err(Fault::InterruptedAtStart),
-        made => made?,
+    console.now("Copying the repository");
+    let make = async |commit| {
+        let place = scratch.place(Some(identity), signals.cancel.clone());
+        match make_tree(&plan, place, private.clone(), commit, &console).await {
+            Err(_) if signals.received().is_some() => Err(Fault::InterruptedAtStart),
+            made => made,
+        }
     };
+    let (mut tree, mut base) = make(None).await?;
+    // The policy is today's, even where the files are those of a session's first day.
+    let policy_files = policy_files.with_repository(&tree.policy_root())?;
     // A published attempt starts from a commit, whatever its folder holds.
-    let copied = plan.source.folder().filter(|_| plan.source.reference.is_none() && plan.publish.is_none());
+    let mut copied =
+        plan.source.folder().filter(|_| plan.source.reference.is_none() && plan.publish.is_none());
+    if let Some(commit) = resume::first_commit(&plan, &tree) {
+        tree.discard();
+        (tree, base) = match make(Some(commit)).await {
+            Ok(made) => {
+                copied = None;
+                made
+            }
+            Err(_) => {
+                tree.discard();
+                make(None).await?
+            }
+        };
+    }
+    let carried =
+        plan.previous.as_ref().map(|previous| resume::fit(previous, &mut tree)).transpose()?.flatten();
     let starting_point = tokio::task::block_in_place(|| tree.starting_point(copied))?;
     tree.withheld.secrets = secrets.clone().into_iter().collect();
     if let Some(target) = &plan.publish {
@@ -75,7 +102,6 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
         let tried = tokio::task::block_in_place(|| tree.commit_as(committer));
         tried.map_err(|why| Fault::bad(why).about("publish.signing_key"))?;
     }
-    let policy_files = policy_files.with_repository(&tree.policy_root())?;
     let policy = Arc::new(policy_files.pin()?);
     agent.check(&policy)?;
     for warning in policy_warnings(&policy, &tree.path()) {
@@ -105,8 +131,10 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
         dirty: starting_point.is_dirty,
         tree: starting_point.tree.clone(),
     });
+    if let Some(previous) = &plan.previous {
+        resume::record(previous, &starting_point, &recorder);
+    }
     let rescue_note = rescue::Note::new(&plan, &recorder.folder, policy_files, leftovers);
-    let log = AgentLog::create(recorder.clone())?;
     let confiner = Confiner {
         plan,
         identity,
@@ -120,7 +148,8 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
     };
     let kit = Toolkit { confiner: confiner.into(), policy, environment, chromium, secrets };
     tree.shield_from_git(&kit.read_only(&tree, &kit.policy))?;
-    Ok(Start { kit, tree, starting_point, agent, log, rescue_note, base, signing_key })
+    let worker = Worker::new(&kit, agent, forwards, conversation)?;
+    Ok(Start { kit, tree, starting_point, worker, carried, rescue_note, base, signing_key })
 }
 
 /// Read now, so that a bad one stops the run before it starts. No sandbox gets them before the agent's.
@@ -159,21 +188,26 @@ async fn read_keys(plan: &Plan) -> Result<Option<SigningKey>, Fault> {
     SigningKey::from_pem(&pem).map(Some).map_err(|fault| Fault::bad(fault).about(NAME))
 }
 
-/// Also returns the pull request's base, if the attempt publishes.
+/// `commit` takes the place of the source's own ref. Also returns the pull request's base, if the attempt publishes.
 async fn make_tree(
     plan: &Plan,
     place: Place,
     private: Vec<PathBuf>,
+    commit: Option<&str>,
     console: &Console,
 ) -> Result<(WorkTree, Option<String>), Fault> {
-    let mut origin = plan.source.origin(private).await?;
+    let mut origin = plan.source.origin_at(commit, private).await?;
     let Some(target) = &plan.publish else {
         let tree = blocking(move || WorkTree::create(place, &origin, None)).await;
         return Ok((tree.map_err(Fault::bad)?, None));
     };
     let settled = publish::settle(target, &mut origin, console, &place.cancel).await?;
     let base = settled.base.clone();
-    let mut tree = blocking(move || settled.make_tree(place, &origin)).await?;
+    let past = match &plan.previous {
+        Some(previous) => publish::Past::Session(previous.receipt.published.clone()),
+        None => publish::Past::OfTheBranch,
+    };
+    let mut tree = blocking(move || settled.make_tree(place, &origin, past)).await?;
     if plan.withholds_workflows() {
         publish::withhold_workflows(&mut tree);
     }
@@ -256,6 +290,7 @@ fn record_start(plan: &Plan, policy: &Policy, tree: &WorkTree, recorder: &Record
                 .warn(&format!("the credential for {host} is not used: the policy does not allow that host"));
         }
     }
+    runs::remember(&plan.run_id, recorder.folder.path());
     for note in tree.notes() {
         recorder.note(Topic::Repository, note.clone());
     }

@@ -7,7 +7,7 @@ use super::ending::Ending;
 use super::finish::{finish, record_published_tree};
 use super::prepare::{Start, prepare};
 use super::set_up::set_up;
-use super::verify::verify;
+use super::verify::{Verified, verify};
 use super::{Finished, checkpoints, deliver};
 use crate::fault::{Fault, require};
 use crate::plan::Plan;
@@ -45,8 +45,10 @@ pub(super) async fn conduct(
     }));
     confiner.recorder.record(checkpoints::event(&frozen));
     record_published_tree(&confiner.recorder, &tree, &starting_point, &frozen);
-    if let Some(prepared) = ending.note(set_up(&kit, &mut tree).await) {
-        ending.extend(verify(&kit, &prepared, &Arc::new(tree), &frozen).await);
+    if let Some(prepared) = ending.note(set_up(&kit, &mut tree).await)
+        && let Verified::Done(faults) = verify(&kit, &prepared, &Arc::new(tree), &frozen, 0, false).await
+    {
+        ending.extend(faults);
     }
     let receipt = finish(&confiner, ending, Some(&frozen), began, None)?;
     let is_delivered = deliver(&confiner, None, &receipt).await;

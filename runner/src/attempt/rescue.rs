@@ -12,7 +12,7 @@ use super::other_work::save_other_work;
 use super::patches::{Patches, redact};
 use crate::confine::Scratch;
 use crate::fault::Fault;
-use crate::plan::{Plan, PolicyFiles, runs_folder};
+use crate::plan::{Plan, PolicyFiles};
 use crate::publish::withhold_workflows;
 use crate::record::console::Console;
 
@@ -104,7 +104,7 @@ fn save_change(scratch: &Scratch) -> Result<Option<String>, Fault> {
     let has_work = match in_place {
         Some(Ok(has_work)) => has_work,
         _ => {
-            folder = Folder::make(&runs_folder()?.join(format!("{}-rescued", note.run_id)))?;
+            folder = Folder::make(&crate::runs::folder()?.join(format!("{}-rescued", note.run_id)))?;
             rescue.as_one_patch(&folder)?
         }
     };

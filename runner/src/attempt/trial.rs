@@ -1,8 +1,11 @@
 //! A run of a check that is to be made: of what, on which tree, and why.
 
+use std::sync::Mutex;
+
 use jern_worktree::Checkpoint;
 
 use crate::plan::Criterion;
+use crate::support::lock;
 use crate::tools::Tools;
 
 /// What one check checks.
@@ -36,6 +39,10 @@ pub(super) struct Trial<'a> {
     pub(super) subject: Subject<'a>,
     pub(super) on: &'a Checkpoint,
     pub(super) occasion: Occasion,
+    /// The agent's round whose work it checks, from 0.
+    pub(super) round: u32,
+    /// Gets the output of a run on the published tree that fails.
+    pub(super) output: &'a Mutex<String>,
 }
 
 impl Subject<'_> {
@@ -65,18 +72,20 @@ impl Trial<'_> {
     /// How the names of its pictures begin.
     pub(super) fn prefix(self) -> String {
         let number = self.number;
-        match self.occasion {
+        let name = match self.occasion {
             Occasion::Published => format!("check{number}-"),
             Occasion::Before | Occasion::NewOnOld | Occasion::OldOnNew => format!("check{number}-before-"),
             Occasion::Again(count, false) => format!("check{number}-before{}-", count + 1),
             Occasion::Again(count, true) => format!("check{number}-after{}-", count + 1),
-        }
+        };
+        if self.round == 0 { name } else { format!("repair{}-{name}", self.round) }
     }
 
     /// Shows the operator the end of a failure's output. One that proof looks for is no news.
     pub(super) fn show_failure(self, tools: &Tools, output: &str) {
         if self.occasion == Occasion::Published {
             tools.recorder.console.end_of(output);
+            output.clone_into(&mut lock(self.output));
         }
     }
 }

@@ -1,26 +1,39 @@
 //! Verification: the runner's own checks on exactly what will be published, and then the proof of the change.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use jern_evidence::{Check, Detail, Event, Phase, Topic, VerificationStatus};
 use jern_worktree::{Checkpoint, WorkTree};
 
 use super::check::Checker;
+use super::feedback::Feedback;
 use super::prove::prove;
 use super::set_up::Prepared;
 use super::trial::{Occasion, Subject, Trial};
 use crate::confine::Confiner;
 use crate::fault::Fault;
 use crate::plan::InferredTests;
+use crate::support::lock;
 use crate::tools::Toolkit;
 
-/// Runs the tests and then each criterion, and records the results. Returns the faults of those that must pass.
+/// How verification ended.
+pub(super) enum Verified {
+    /// With the faults of the checks that had to pass.
+    Done(Vec<Fault>),
+    /// A check failed, and the agent is to be told this.
+    SentBack(String),
+}
+
+/// Runs the tests and then each criterion on the work of `round`. Unless one fails that `may_repair` sends back, it
+/// records the results and proves the change.
 pub(super) async fn verify(
     kit: &Toolkit,
     prepared: &Prepared,
     tree: &Arc<WorkTree>,
     frozen: &Checkpoint,
-) -> Vec<Fault> {
+    round: u32,
+    may_repair: bool,
+) -> Verified {
     let Confiner { plan, recorder, signals, .. } = &*kit.confiner;
     let tests = tests(kit, frozen);
     if let Some(Subject::Tests { command, is_inferred: true }) = tests {
@@ -30,15 +43,18 @@ pub(super) async fn verify(
     let mut checks = Vec::new();
     let mut faults = Vec::new();
     let mut runs = Vec::new();
+    let output = Mutex::default();
+    let mut feedback = Feedback::default();
     let subjects = tests.into_iter().chain(plan.acceptance.iter().map(Subject::Criterion));
     for (number, subject) in (1..).zip(subjects) {
         let name = subject.name();
         recorder.phase(Phase::Verification, &format!("Verifying: {name}"));
-        let trial = Trial { number, subject, on: frozen, occasion: Occasion::Published };
+        let trial =
+            Trial { number, subject, on: frozen, occasion: Occasion::Published, round, output: &output };
         let checked = checker.run(trial).await;
         if let Some(signal) = signals.received() {
             faults.push(Fault::Interrupted(signal));
-            return faults;
+            return Verified::Done(faults);
         }
         let why = checked.fault.as_ref().map(Fault::to_string);
         if let Some(why) = &why
@@ -46,8 +62,17 @@ pub(super) async fn verify(
         {
             faults.push(Fault::Check { check: name.clone(), why: why.clone() });
         }
+        let printed = std::mem::take(&mut *lock(&output));
+        if let Some(Fault::Failed(why)) = &checked.fault {
+            feedback.add(subject, why, &printed);
+        }
         checks.push(Check { name, passed: why.is_none(), why });
         runs.push((trial, checked));
+    }
+    if may_repair && let Some(words) = feedback.words() {
+        checks.retain(|check| !check.passed);
+        recorder.trace.record_detail(&Detail::Repair { failed: checks });
+        return Verified::SentBack(words);
     }
     let status = if checks.is_empty() {
         VerificationStatus::None
@@ -62,7 +87,7 @@ pub(super) async fn verify(
     };
     recorder.record(Event::Verification { status, checks });
     faults.extend(prove(&checker, runs).await);
-    faults
+    Verified::Done(faults)
 }
 
 fn tests<'a>(kit: &'a Toolkit, frozen: &Checkpoint) -> Option<Subject<'a>> {

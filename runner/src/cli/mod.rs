@@ -10,6 +10,7 @@ mod flags;
 mod inside;
 mod policy;
 mod run;
+mod runs;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -45,6 +46,9 @@ enum Command {
     Demo(Output),
     /// Run one attempt
     Run(Box<run::Flags>),
+    /// List the runs of this machine, and take the change of one home
+    #[command(subcommand)]
+    Runs(runs::Command),
     /// Try each layer of confinement on this machine, and say how to mend what fails
     Doctor(Format),
     /// Explain, query and write policy
@@ -106,6 +110,7 @@ async fn dispatch(command: Command) -> Result<ExitCode, Fault> {
     match command {
         Command::Demo(output) => demo::run(output).await,
         Command::Run(flags) => run::run(*flags).await,
+        Command::Runs(command) => runs::run(command),
         Command::Doctor(format) => doctor::run(format).await,
         Command::Policy(command) => policy::run(command).await,
         Command::Evidence(command) => evidence::run(command).await,

@@ -1,23 +1,28 @@
 //! `jern-runner run`. A flag only sets a field of the spec, and wins over the file.
 
 use std::num::NonZeroU64;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
+use jern_evidence::Receipt;
 
 use super::flags::{Output, PolicyFlags};
-use crate::attempt;
-use crate::fault::{Fault, exit_code};
+use crate::fault::{Fault, exit_code, require};
 use crate::plan::Plan;
 use crate::presets::Preset;
 use crate::record::console::{self, LogFormat};
-use crate::spec::{Required, Size, Spec};
+use crate::spec::{Forward, Required, Size, Spec};
+use crate::support::read_bounded;
+use crate::{attempt, runs};
 
 const AFTER_HELP: &str = "\
 Examples:
   Let Claude Code work on the current folder, under its baseline:
     jern-runner run --agent claude --task 'Fix the failing test'
+  Send it a second message, and take the result home:
+    jern-runner run --continue last --repairs 2 --task 'Add a test for it'
+    jern-runner runs apply last
   Look around in the sandbox that an agent would get:
     jern-runner run --profile open -- bash
   Run what a scheduler wrote, and print the receipt as JSON:
@@ -39,6 +44,21 @@ pub(super) struct Flags {
     /// What the agent is to do
     #[arg(long, allow_hyphen_values = true)]
     task: Option<String>,
+    /// Read the task from this file; - reads it from standard input
+    #[arg(long, value_name = "FILE", conflicts_with = "task")]
+    task_file: Option<PathBuf>,
+    /// Go on from this run's work and conversation: an id, the start of one, `last`, or an evidence folder
+    #[arg(long = "continue", value_name = "RUN")]
+    previous: Option<String>,
+    /// Send a check that fails back to the agent, up to this many times [default: 0]
+    #[arg(long, value_name = "N")]
+    repairs: Option<u32>,
+    /// Use the known agent's own terminal interface
+    #[arg(long, conflicts_with = "json")]
+    interactive: bool,
+    /// Let 127.0.0.1:LOCAL on this machine lead to the agent's PORT [default LOCAL: the same number]
+    #[arg(long, value_name = "PORT[:LOCAL]")]
+    forward: Vec<Forward>,
     /// The branch, tag or commit to start from, in place of the folder as it is
     #[arg(long = "ref", value_name = "REF")]
     reference: Option<String>,
@@ -88,6 +108,14 @@ pub(super) struct Flags {
 pub(super) async fn run(flags: Flags) -> Result<ExitCode, Fault> {
     let mut spec = Spec::load(flags.spec.as_deref())?;
     spec.task = flags.task.or(spec.task);
+    if let Some(file) = &flags.task_file {
+        require(flags.spec.as_ref() != Some(file), "--task-file and --spec cannot both read one file")?;
+        spec.task = Some(read_task(file)?);
+    }
+    spec.session.previous = flags.previous.or(spec.session.previous);
+    spec.limits.repairs = flags.repairs.unwrap_or(spec.limits.repairs);
+    spec.agent.interactive = flags.interactive;
+    spec.agent.forward = flags.forward;
     spec.repo.source = flags.repo.or(spec.repo.source);
     spec.repo.reference = flags.reference.or(spec.repo.reference);
     spec.environment.name = flags.env.or(spec.environment.name);
@@ -123,8 +151,23 @@ pub(super) async fn run(flags: Flags) -> Result<ExitCode, Fault> {
     carry_out(plan, flags.output.json).await
 }
 
+fn read_task(file: &Path) -> Result<String, Fault> {
+    let bytes = read_bounded(if file == "-" { Path::new("/dev/stdin") } else { file })?;
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    require(
+        !is_malformed,
+        format!("{}: it is not text in UTF-8 or UTF-16; save it as UTF-8", file.display()),
+    )?;
+    require(!text.trim().is_empty(), format!("{}: it holds no task", file.display()))?;
+    Ok(text.replace("\r\n", "\n").trim_end().to_owned())
+}
+
 /// Runs an attempt, and prints its receipt.
 pub(super) async fn carry_out(plan: Plan, as_json: bool) -> Result<ExitCode, Fault> {
+    let is_dry_run = plan.publish.is_none();
+    if !as_json {
+        console::watch_if_possible();
+    }
     let finished = attempt::run(plan).await?;
     let receipt = &finished.receipt;
     console::print(&match as_json {
@@ -132,8 +175,30 @@ pub(super) async fn carry_out(plan: Plan, as_json: bool) -> Result<ExitCode, Fau
         true => receipt.to_json(),
         false => receipt.to_terminal(console::width()),
     });
+    if console::is_watched() {
+        console::advise(&next_steps(receipt, is_dry_run));
+    }
     let status = exit_code(receipt.outcome);
     Ok(if status == ExitCode::SUCCESS && !finished.is_delivered { ExitCode::FAILURE } else { status })
+}
+
+/// Commands, each with what it is for.
+fn next_steps(receipt: &Receipt, is_dry_run: bool) -> Vec<(&'static str, String)> {
+    let id = runs::short(&receipt.run_id);
+    let mut steps = Vec::new();
+    if !receipt.files.changed.is_empty() {
+        steps.push(("Read the change", format!("jern-runner runs diff {id}")));
+        if is_dry_run {
+            steps.push(("Take it home", format!("jern-runner runs apply {id}")));
+        }
+    }
+    let message = match receipt.agent.as_str() {
+        "command" => "-- COMMAND",
+        "script" => "--script FILE",
+        _ => "--task '...'",
+    };
+    steps.push(("Go on from it", format!("jern-runner run --continue {id} {message}")));
+    steps
 }
 
 fn seconds(text: &str) -> Result<NonZeroU64, String> {

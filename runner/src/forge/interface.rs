@@ -27,6 +27,8 @@ pub(crate) struct Proposal<'a> {
     pub(crate) summary: Option<String>,
     pub(crate) questions: Vec<String>,
     pub(crate) pictures: Option<Pictures>,
+    /// The size of the whole branch, where the receipt covers only its last part.
+    pub(crate) branch_total: Option<String>,
     pub(crate) receipt: &'a Receipt,
 }
 

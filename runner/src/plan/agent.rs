@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use super::gateway::GatewayPlan;
 use crate::fault::{Fault, require};
 use crate::presets::{Definition, Provider};
-use crate::spec::{McpServer, Spec};
+use crate::spec::{Forward, McpServer, Spec};
 use crate::variables::Variables;
 
 pub(crate) struct AgentPlan {
@@ -18,6 +18,9 @@ pub(crate) struct AgentPlan {
     /// Files and folders of the machine that the agent may read.
     pub(crate) read_only: Vec<PathBuf>,
     pub(crate) servers: BTreeMap<String, McpServer>,
+    /// Whether the operator uses a preset's own terminal interface.
+    pub(crate) is_interactive: bool,
+    pub(crate) forward: Vec<Forward>,
 }
 
 pub(crate) enum Program {
@@ -29,6 +32,14 @@ pub(crate) enum Program {
 impl AgentPlan {
     pub(super) fn new(spec: &Spec) -> Result<Self, Fault> {
         let program = Program::new(spec)?;
+        require(
+            !spec.agent.interactive || matches!(program, Program::Preset(preset, _) if !preset.is_runtime()),
+            "--interactive needs --agent claude, codex or opencode; a command gets a terminal with --tty",
+        )?;
+        require(
+            spec.limits.repairs == 0 || !spec.agent.interactive && !matches!(program, Program::Script(_)),
+            "limits.repairs: a failed check can go back only to a command, or to a preset that is not interactive",
+        )?;
         for path in &spec.agent.read_only {
             require(path.exists(), format!("agent.read_only: {} does not exist", path.display()))?;
         }
@@ -47,6 +58,8 @@ impl AgentPlan {
             model: model.map(str::to_owned),
             gateway: GatewayPlan::new(spec, provider)?,
             variables: spec.agent.env.clone(),
+            is_interactive: spec.agent.interactive,
+            forward: spec.agent.forward.clone(),
             read_only: spec.agent.read_only.clone(),
             servers: spec.agent.mcp_servers.clone(),
             program,
@@ -58,9 +71,9 @@ impl AgentPlan {
         matches!(self.program, Program::Preset(preset, _) if preset.is_runtime())
     }
 
-    /// Whether it can run commands other than through the tools.
+    /// Whether it can run commands other than through the tools. In its own interface, the operator can.
     pub(crate) fn is_ungated(&self) -> bool {
-        matches!(self.program, Program::Command { .. }) || self.is_runtime()
+        matches!(self.program, Program::Command { .. }) || self.is_runtime() || self.is_interactive
     }
 
     /// As the trace and the receipt call it.
@@ -86,7 +99,7 @@ impl Program {
             }
             (None, Some(preset), None) => {
                 let has_task = spec.task.as_ref().is_some_and(|task| !task.trim().is_empty());
-                require(has_task, "task: a preset needs one; give --task")?;
+                require(has_task || agent.interactive, "task: a preset needs one; give --task")?;
                 let preset = preset.definition();
                 Ok(Self::Preset(
                     preset,

@@ -11,6 +11,7 @@ use crate::fault::{Fault, require};
 use crate::spec::{Size, Spec};
 
 const MAX_SECONDS: u64 = 4 * 3600;
+const MAX_REPAIRS: u32 = 20;
 /// The least memory that is left to the runner and the system.
 const RESERVE_MB: u64 = 512;
 
@@ -25,6 +26,7 @@ pub(crate) struct Limits {
     /// For each check.
     pub(crate) verification: Duration,
     pub(crate) tokens: u64,
+    pub(crate) repairs: u32,
     pub(crate) egress_mb: u64,
     pub(crate) bounds: Bounds,
     pub(crate) machine: MachineSize,
@@ -37,6 +39,7 @@ impl Limits {
             |key, value, default| within(key, value, 1..=MAX_SECONDS, default).map(Duration::from_secs);
         let setup_s = spec.environment.setup_timeout_s.map_or(600, NonZeroU64::get);
         require(setup_s <= MAX_SECONDS, "environment.setup_timeout_s: it may be four hours at most")?;
+        require(limits.repairs <= MAX_REPAIRS, format!("limits.repairs: it may be {MAX_REPAIRS} at most"))?;
         let machine = describe(spec.machine);
         let reserve = RESERVE_MB.max(machine.memory_mb / 16).min(machine.memory_mb / 2);
         let memory_mb = within("memory_mb", limits.memory_mb, 16..=1 << 30, machine.memory_mb - reserve)?;
@@ -47,6 +50,7 @@ impl Limits {
             grace: seconds("grace_s", limits.grace_s, 60)?,
             verification: seconds("verification_s", limits.verification_s, 600)?,
             tokens: within("tokens", limits.tokens, 1..=1 << 50, 2_000_000)?,
+            repairs: limits.repairs,
             egress_mb: within("egress_mb", limits.egress_mb, 1..=1 << 30, 4096)?,
             bounds: Bounds {
                 pids: within("pids", limits.pids, 8..=1 << 22, 1024)?,

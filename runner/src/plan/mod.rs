@@ -11,6 +11,7 @@ mod network;
 mod policy_files;
 mod proof;
 mod publish;
+mod session;
 mod source;
 
 use std::collections::BTreeMap;
@@ -30,9 +31,11 @@ pub(crate) use self::network::connector;
 pub(crate) use self::policy_files::{PolicyFiles, policy_warnings};
 pub(crate) use self::proof::{Criterion, ProofPlan};
 pub(crate) use self::publish::Target;
+pub(crate) use self::session::Previous;
 pub(crate) use self::source::Source;
 use crate::fault::{Fault, require};
 use crate::operator::own_folder;
+use crate::runs;
 use crate::spec::{self, Credential, Spec, is_run_id};
 use crate::support::random_hex;
 
@@ -41,6 +44,7 @@ pub(crate) struct Plan {
     pub(crate) task: Option<String>,
     /// The evidence folder.
     pub(crate) out: PathBuf,
+    pub(crate) previous: Option<Previous>,
     pub(crate) source: Source,
     pub(crate) agent: AgentPlan,
     pub(crate) policy: spec::Policy,
@@ -74,9 +78,10 @@ pub(crate) enum InferredTests {
 }
 
 impl Plan {
-    /// Checks all that can be known without reading another file. An error begins with the key at fault.
+    /// Checks all that can be known without the repository. An error begins with the key at fault.
     pub(crate) fn new(mut spec: Spec, out: Option<PathBuf>) -> Result<Self, Fault> {
         require(spec.run_id.as_deref().is_none_or(is_run_id), "run_id: it is `run_` and 32 hex digits")?;
+        let previous = Previous::adopt(&mut spec)?;
         check::spec(&spec)?;
         let run_id = match spec.run_id.take() {
             Some(run_id) => run_id,
@@ -84,7 +89,7 @@ impl Plan {
         };
         let out = match out {
             Some(out) => out,
-            None => runs_folder()?.join(&run_id),
+            None => runs::folder()?.join(&run_id),
         };
         let cache = match cache_location(&spec.cache) {
             Err(fault) if spec.cache.url.is_some() => return Err(fault),
@@ -98,7 +103,12 @@ impl Plan {
         private.extend(spec.file.take());
         let stores = cache.iter().chain(upload.as_ref().and_then(Upload::store));
         private.extend(stores.filter_map(Location::folder).map(PathBuf::from));
-        private.extend([out.clone()].into_iter().chain(runs_folder().ok()));
+        private.extend([out.clone()].into_iter().chain(runs::folder().ok()));
+        if let Some(previous) = &previous {
+            // The session's evidence may lie within the repository's folder.
+            let earlier = runs::all().unwrap_or_default();
+            private.extend(earlier.iter().chain([&previous.run]).map(|run| run.folder.path().to_owned()));
+        }
 
         Ok(Self {
             source: Source::new(&spec.repo)?,
@@ -125,6 +135,7 @@ impl Plan {
             secrets: spec.secrets,
             signing_key: spec.evidence.signing_key,
             acceptance,
+            previous,
             run_id,
             out,
             cache,
@@ -137,13 +148,6 @@ impl Plan {
     pub(crate) fn withholds_workflows(&self) -> bool {
         self.publish.as_ref().is_some_and(|target| target.withholds_workflows)
     }
-}
-
-/// Where attempts without `--out` go.
-pub(crate) fn runs_folder() -> Result<PathBuf, Fault> {
-    let state = own_folder("XDG_STATE_HOME", ".local/state")
-        .map_err(|why| Fault::bad(format!("{why}; give --out")))?;
-    Ok(state.join("runs"))
 }
 
 pub(crate) fn cache_location(cache: &spec::Cache) -> Result<Location, Fault> {

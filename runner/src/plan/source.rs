@@ -45,12 +45,16 @@ impl Source {
         self.address.shown()
     }
 
-    /// What the work tree is made from. A copy of a folder leaves out what is `private`.
-    pub(crate) async fn origin(&self, private: Vec<PathBuf>) -> Result<Origin, Fault> {
+    /// What the work tree is made from, with `commit` in place of its ref. A copy of a folder leaves out what is `private`.
+    pub(crate) async fn origin_at(
+        &self,
+        commit: Option<&str>,
+        private: Vec<PathBuf>,
+    ) -> Result<Origin, Fault> {
         let is_bare = |folder: &Path| {
             folder.join("HEAD").is_file() && folder.join("objects").is_dir() && folder.join("refs").is_dir()
         };
-        let reference = self.reference.clone();
+        let reference = commit.map(str::to_owned).or(self.reference.clone());
         let Some(folder) = self.folder().filter(|folder| !is_bare(folder)) else {
             return Ok(Origin::Remote { remote: self.address.remote("repo.token").await?, reference });
         };

@@ -1,6 +1,10 @@
-//! Codex. The project's trust is left unset, so it reads `AGENTS.md` and not `.codex/`.
+//! Codex. The project is not trusted, so it reads `AGENTS.md` and not `.codex/`.
 
-use super::definition::{Brief, Definition, Launch, Summary, TOOL_TIMEOUT_S, events_from_last, text, words};
+use serde_json::Value;
+
+use super::definition::{
+    Brief, Definition, Launch, Memory, Mode, Summary, TOOL_TIMEOUT_S, events_from_last, text, words,
+};
 use super::provider::Provider;
 use crate::variables::{self, MCP_URL};
 
@@ -20,6 +24,19 @@ impl Definition for Codex {
     }
 
     fn launch(&self, brief: &Brief) -> Launch {
+        let instructions = format!(
+            "Your own tools are read-only here. Read, edit and run commands with the tools of the jern MCP server.\n{}\n{}",
+            brief.guidance.claude.as_deref().filter(|_| brief.guidance.agents.is_none()).unwrap_or_default(),
+            brief.guidance.nested
+        );
+        // JSON's escapes are TOML's too, but for the one control character that JSON leaves bare.
+        let instructions = Value::from(instructions.trim_end().replace('\x7f', ""));
+        // Its interface would otherwise ask.
+        let trust = if brief.mode == Mode::Interactive {
+            "[projects.\"/workspace\"]\ntrust_level = \"untrusted\""
+        } else {
+            ""
+        };
         // Without the read-only sandbox, its own `apply_patch` would still write.
         let config = format!(
             r#"model_provider = "jern"
@@ -27,7 +44,9 @@ approval_policy = "never"
 sandbox_mode = "read-only"
 web_search = "disabled"
 check_for_update_on_startup = false
-developer_instructions = "Your own tools are read-only here. Read, edit and run commands with the tools of the jern MCP server."
+developer_instructions = {instructions}
+
+{trust}
 
 [features]
 shell_tool = false
@@ -52,22 +71,35 @@ omit_tools_from = ["deferred", "code_mode"]
             brief.variable("OPENAI_BASE_URL"),
             brief.variable(MCP_URL),
         );
-        let mut arguments = words("exec --strict-config --ephemeral --json");
+        let mut arguments = words(match (brief.mode, brief.resumes) {
+            (Mode::Interactive, false) => "--strict-config --no-daemon",
+            (Mode::Interactive, true) => {
+                "resume --last --include-non-interactive --strict-config --no-daemon"
+            }
+            (_, false) => "exec --strict-config --json",
+            (_, true) => "exec resume --last --strict-config --json",
+        });
         if let Some(model) = brief.model {
             arguments.extend(["--model", model].map(str::to_owned));
         }
-        arguments.extend(["--", brief.task].map(str::to_owned));
+        arguments.extend(brief.last_argument());
         let variables = variables::of([("CODEX_HOME", brief.settings_folder().as_str())]);
-        Launch { arguments, variables, files: vec![(format!("{}/config.toml", brief.settings_name), config)] }
+        Launch { prelude: None, arguments, variables, files: vec![brief.setting("config.toml", config)] }
+    }
+
+    fn memory(&self) -> Option<Memory> {
+        Some(Memory { folder: "sessions", extension: "jsonl", export: None })
+    }
+
+    fn says(&self, event: &Value) -> Option<String> {
+        (event["type"] == "item.completed" && event["item"]["type"] == "agent_message")
+            .then(|| text(&event["item"]["text"]))
     }
 
     fn summary(&self, output: &str) -> Option<Summary> {
         events_from_last(output).find_map(|event| match event["type"].as_str()? {
             "turn.failed" => Some(Summary::GaveUp(text(&event["error"]["message"]))),
-            "item.completed" if event["item"]["type"] == "agent_message" => {
-                Some(Summary::Done(text(&event["item"]["text"])))
-            }
-            _ => None,
+            _ => self.says(&event).map(Summary::Done),
         })
     }
 }

@@ -1,7 +1,5 @@
 //! What a preset's file says of its agent, and what it has to go on.
 
-use std::path::Path;
-
 use jern_policy::Policy;
 use serde_json::Value;
 
@@ -37,6 +35,16 @@ pub(crate) trait Definition: Sync {
 
     fn launch(&self, brief: &Brief) -> Launch;
 
+    /// Where it keeps its conversation. Without one, each launch begins anew.
+    fn memory(&self) -> Option<Memory> {
+        None
+    }
+
+    /// What it says to the operator in one event of its output, if anything.
+    fn says(&self, _event: &Value) -> Option<String> {
+        None
+    }
+
     /// Its last word, from the end of what it printed.
     fn summary(&self, output: &str) -> Option<Summary>;
 }
@@ -44,7 +52,11 @@ pub(crate) trait Definition: Sync {
 /// What a preset has to go on.
 pub(crate) struct Brief<'a> {
     pub(crate) run_id: &'a str,
+    /// It may be empty in its own interface.
     pub(crate) task: &'a str,
+    pub(crate) mode: Mode,
+    /// Whether its earlier conversation is in its settings folder.
+    pub(crate) resumes: bool,
     /// A random name for the folder of its settings.
     pub(crate) settings_name: &'a str,
     /// As the provider knows it.
@@ -52,15 +64,45 @@ pub(crate) struct Brief<'a> {
     pub(crate) provider: Provider,
     pub(crate) token_cap: u64,
     pub(crate) policy: &'a Policy,
-    /// The work tree, before the agent has had it.
-    pub(crate) tree: &'a Path,
+    pub(crate) guidance: &'a Guidance,
     /// The agent's own, with the gateway's and the MCP server's among them.
     pub(crate) variables: &'a Variables,
+}
+
+/// Who reads its output.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Mode {
+    Unattended,
+    /// The operator is shown what it says, as it comes.
+    Watched,
+    /// The operator uses its own terminal interface.
+    Interactive,
+}
+
+/// What the repository tells agents.
+#[derive(Default)]
+pub(crate) struct Guidance {
+    /// The text of `AGENTS.md` and of `CLAUDE.md` at the root.
+    pub(crate) agents: Option<String>,
+    pub(crate) claude: Option<String>,
+    /// The instruction files of subfolders, and the list of skills, as one text.
+    pub(crate) nested: String,
+}
+
+/// The text files in which an agent keeps its conversation.
+pub(crate) struct Memory {
+    /// Within its settings folder.
+    pub(crate) folder: &'static str,
+    pub(crate) extension: &'static str,
+    /// A shell command that writes them, for an agent that keeps none itself. `$0` is its program.
+    pub(crate) export: Option<&'static str>,
 }
 
 /// How to start it.
 #[derive(Default)]
 pub(crate) struct Launch {
+    /// A shell command to run first. `$0` is its program.
+    pub(crate) prelude: Option<&'static str>,
     pub(crate) arguments: Vec<String>,
     pub(crate) variables: Variables,
     /// Within its home, each with its content.
@@ -78,12 +120,14 @@ impl Brief<'_> {
         self.variables.get(name).map_or("", String::as_str)
     }
 
-    /// The first of these instruction files that the repository has, as the agent sees it.
-    pub(super) fn instructions(&self, names: &[&str]) -> Option<String> {
-        names
-            .iter()
-            .find(|name| self.tree.join(name).is_file())
-            .map(|name| format!("{}/{name}", jern_sandbox::WORKSPACE))
+    /// The task as the last argument, if there is one.
+    pub(super) fn last_argument(&self) -> Vec<String> {
+        if self.task.is_empty() { Vec::new() } else { vec!["--".to_owned(), self.task.to_owned()] }
+    }
+
+    /// A file in its settings folder, for [`Launch::files`].
+    pub(super) fn setting(&self, name: &str, content: impl ToString) -> (String, String) {
+        (format!("{}/{name}", self.settings_name), content.to_string())
     }
 
     /// A folder within the home for its settings. Setup could not know this name, and so has put nothing there.

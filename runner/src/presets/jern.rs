@@ -62,6 +62,7 @@ impl Definition for Jern {
         let providers = json!({"openai": {"base_url": brief.variable("OPENAI_BASE_URL")}});
         let config = json!({"mcp_servers": {"jern": server}, "providers": providers});
         Launch {
+            prelude: None,
             arguments,
             variables: variables::of([
                 ("JERN_CLOUD_RUN_ID", brief.run_id),

@@ -4,7 +4,7 @@
 mod definition;
 mod provider;
 
-pub(crate) use self::definition::{Brief, Definition, Summary};
+pub(crate) use self::definition::{Brief, Definition, Guidance, Memory, Mode, Summary};
 pub(crate) use self::provider::{BEARER_TOKEN, Provider};
 
 /// Declares each preset's file, and its name in a spec and on the command line.

@@ -1,9 +1,17 @@
 //! opencode.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::definition::{Brief, Definition, Launch, Summary, TOOL_TIMEOUT_S, events_from_last, text, words};
+use super::definition::{
+    Brief, Definition, Guidance, Launch, Memory, Mode, Summary, TOOL_TIMEOUT_S, events_from_last, text, words,
+};
 use crate::variables::{self, MCP_URL};
+
+// It keeps its conversation in a database, in which no secret could be redacted.
+const EXPORT: &str = r#"id=$("$0" session list --pure --format json -n 1 | sed -n 's/^ *"id": "\(ses_[^"]*\)".*/\1/p')
+    [ -n "$id" ] && mkdir -p ~/conversation && "$0" export --pure "$id" >~/conversation/session.json"#;
+const IMPORT: &str =
+    r#""$0" import --pure ~/conversation/session.json >/dev/null && rm ~/conversation/session.json"#;
 
 pub(super) struct Opencode;
 
@@ -23,7 +31,8 @@ impl Definition for Opencode {
             "provider": {provider: {"options": {"baseURL": brief.variable("OPENAI_BASE_URL"), "apiKey": brief.variable("OPENAI_API_KEY")}}},
             "mcp": {"jern": {"type": "remote", "url": brief.variable(MCP_URL), "timeout": TOOL_TIMEOUT_S * 1000, "oauth": false}},
             "permission": {"*": "deny", "jern_*": "allow"},
-            "instructions": Vec::from_iter(brief.instructions(&["AGENTS.md", "CLAUDE.md"])),
+            "instructions": [format!("{}/guidance.md", brief.settings_folder())],
+            "agent": {"title": {"disable": true}},
             "autoupdate": false,
             "share": "disabled",
             "snapshot": false,
@@ -41,12 +50,31 @@ impl Definition for Opencode {
             // It installs a package for plugins at every start, and none is used.
             ("npm_config_offline", "true"),
         ]);
-        Launch {
-            arguments: [words("run --pure --format json --title run --"), vec![brief.task.to_owned()]]
-                .concat(),
-            variables,
-            files: Vec::new(),
+        let mut arguments = words(if brief.mode == Mode::Interactive {
+            "--pure"
+        } else {
+            "run --pure --format json --title run"
+        });
+        if brief.resumes {
+            arguments.push("--continue".to_owned());
         }
+        match brief.mode {
+            Mode::Interactive if brief.task.is_empty() => {}
+            Mode::Interactive => arguments.push(format!("--prompt={}", brief.task)),
+            _ => arguments.extend(brief.last_argument()),
+        }
+        let Guidance { agents, claude, nested } = brief.guidance;
+        let root = agents.as_deref().or(claude.as_deref()).unwrap_or_default();
+        let files = vec![brief.setting("guidance.md", format!("{root}\n{nested}"))];
+        Launch { prelude: brief.resumes.then_some(IMPORT), arguments, variables, files }
+    }
+
+    fn memory(&self) -> Option<Memory> {
+        Some(Memory { folder: "conversation", extension: "json", export: Some(EXPORT) })
+    }
+
+    fn says(&self, event: &Value) -> Option<String> {
+        (event["type"] == "text").then(|| text(&event["part"]["text"]))
     }
 
     fn summary(&self, output: &str) -> Option<Summary> {
@@ -54,8 +82,7 @@ impl Definition for Opencode {
             "error" => {
                 Some(Summary::GaveUp(text(event.pointer("/error/data/message").unwrap_or(&event["error"]))))
             }
-            "text" => Some(Summary::Done(text(&event["part"]["text"]))),
-            _ => None,
+            _ => self.says(&event).map(Summary::Done),
         })
     }
 }

@@ -51,7 +51,13 @@ enum Meanwhile {
 impl Branch {
     pub(super) fn new(link: Arc<Link>, recorder: Arc<Recorder>, run_id: &str) -> Self {
         let short_id = run_id.trim_start_matches("run_").chars().take(ID_DIGITS).collect();
-        Self { link, recorder, short_id, pushes: Mutex::default() }
+        // An earlier run of the session may have pushed it.
+        let last =
+            link.tree.newest_commit().map(|commit| Published { branch: link.target.branch.clone(), commit });
+        if let Some(last) = &last {
+            recorder.record(Event::Pushed(last.clone()));
+        }
+        Self { link, recorder, short_id, pushes: Pushes { last, ..Pushes::default() }.into() }
     }
 
     pub(super) fn name(&self) -> String {

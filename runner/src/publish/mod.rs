@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use backon::Retryable;
-use jern_evidence::{Event, Phase, Published, Topic};
+use jern_evidence::{Event, Phase, Published, Topic, plural};
 use jern_policy::RepoPath;
 use jern_worktree::{Checkpoint, WorkTree};
 use tokio::task::block_in_place;
@@ -17,7 +17,7 @@ use tokio::task::block_in_place;
 use self::branch::Branch;
 use self::link::{Link, PAUSES};
 use self::settle::SCREENSHOTS;
-pub(crate) use self::settle::settle;
+pub(crate) use self::settle::{Past, settle};
 use crate::confine::Confiner;
 use crate::fault::Fault;
 use crate::forge::Pictures;
@@ -132,6 +132,21 @@ impl Publisher {
         self.branch
             .our_commit()
             .filter(|commit| self.link.tree.commit_holding(frozen).as_ref() == Some(commit))
+    }
+
+    /// The size of all that a continued branch, at `commit`, adds to its base. The receipt has only this attempt's part.
+    pub(crate) async fn branch_total(&self, commit: &str) -> Option<String> {
+        if !self.link.tree.is_continued() {
+            return None;
+        }
+        let base = self.base.clone();
+        let commit = commit.to_owned();
+        let total =
+            self.link.ask(move |tree, remote, cancel| tree.total_since(remote, &base, &commit, cancel));
+        Some(match self.signals.within_grace(total).await {
+            Ok(total) => format!("{}, {} changed", plural(total.files, "file"), plural(total.lines, "line")),
+            Err(_) => "it could not be measured".to_owned(),
+        })
     }
 
     /// Pushes the evidence's screenshots to a branch of their own.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use backon::Retryable;
+use jern_evidence::Published;
 use jern_worktree::{Cancel, Continued, Heads, Origin, Place, Remote, WorkTree};
 
 use super::link::PAUSES;
@@ -24,15 +25,30 @@ pub(crate) struct Settled {
     pub(crate) base: String,
 }
 
+/// What an attempt goes on from.
+pub(crate) enum Past {
+    /// Its branch, if that exists.
+    OfTheBranch,
+    /// An earlier run's change, with what that run published. Its commits follow that one.
+    Session(Option<Published>),
+}
+
 impl Settled {
-    /// Makes the work tree, from the attempt's branch if that exists. Refuses a remote that will take no push.
-    pub(crate) fn make_tree(self, place: Place, origin: &Origin) -> Result<WorkTree, Fault> {
+    /// Makes the work tree. Refuses a remote that will take no push.
+    pub(crate) fn make_tree(self, place: Place, origin: &Origin, past: Past) -> Result<WorkTree, Fault> {
         let Self { remote, branch, heads, .. } = self;
         let cancel = place.cancel.clone();
         let has_branch = heads.as_ref().is_some_and(|heads| heads.names.contains(&branch));
-        let continued = has_branch.then(|| Continued { remote: remote.clone(), branch: branch.clone() });
+        let is_continued = has_branch && matches!(past, Past::OfTheBranch);
+        let continued = is_continued.then(|| Continued { remote: remote.clone(), branch: branch.clone() });
         let tree =
             WorkTree::create_to_publish(place, origin, continued.as_ref(), &remote).map_err(Fault::bad)?;
+        if let Past::Session(Some(published)) = past
+            && has_branch
+            && published.branch == branch
+        {
+            tree.build_on(&remote, &branch, &published.commit, &cancel).map_err(Fault::bad)?;
+        }
         match heads.and_then(|_| tree.refusal_of_pushes(&remote, &branch, &cancel)) {
             Some(why) => {
                 Err(Fault::bad(format!("publish.token: the remote takes no push from this login: {why}")))

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use jern_evidence::{Call, Detail, Event, Folder, Held, Phase, ToolResult, Topic, Trace};
@@ -20,6 +20,7 @@ pub(crate) struct Recorder {
     browser_log: Mutex<Option<File>>,
     notes: Mutex<Vec<String>>,
     has_started_a_sandbox: AtomicBool,
+    last_call: AtomicU64,
 }
 
 impl Recorder {
@@ -31,6 +32,7 @@ impl Recorder {
             browser_log: Mutex::default(),
             notes: Mutex::default(),
             has_started_a_sandbox: false.into(),
+            last_call: 0.into(),
         })
     }
 
@@ -41,8 +43,13 @@ impl Recorder {
 
     /// Tells the operator and the receipt, and the agent if it has yet to start. `text` is one sentence.
     pub(crate) fn note(&self, about: Topic, text: String) {
+        let redacted = redactor().text(&text).into_owned();
+        // Each round may find the same.
+        if lock(&self.notes).contains(&redacted) {
+            return;
+        }
         self.console.warn(&text);
-        lock(&self.notes).push(redactor().text(&text).to_string());
+        lock(&self.notes).push(redacted);
         self.trace.record_detail(&Detail::Note { about, text });
     }
 
@@ -54,6 +61,7 @@ impl Recorder {
     pub(crate) fn phase(&self, name: Phase, text: &str) {
         tracing::debug!(?name, "a phase begins");
         self.record(Event::Phase { name });
+        self.console.now(&format!("{name:?}"));
         self.console.phase(text);
     }
 
@@ -67,10 +75,18 @@ impl Recorder {
         self.has_started_a_sandbox.load(Ordering::Relaxed)
     }
 
-    pub(crate) fn tool(&self, event: jern_mcp::Event) -> bool {
+    /// The number of the last tool call so far.
+    pub(crate) fn last_call(&self) -> u64 {
+        self.last_call.load(Ordering::Relaxed)
+    }
+
+    /// Each round numbers its calls anew, and the trace counts on from `earlier_calls`.
+    pub(crate) fn tool(&self, event: jern_mcp::Event, earlier_calls: u64) -> bool {
         use jern_mcp::Event as Tool;
         self.record(match event {
             Tool::Call { id, tool, input } => {
+                let id = earlier_calls + id;
+                self.last_call.fetch_max(id, Ordering::Relaxed);
                 Event::ToolCall { id, call: Call { name: tool.to_owned(), input: input.clone() } }
             }
             Tool::Decision { id, call, decision } => {
@@ -82,11 +98,11 @@ impl Recorder {
                         (denial.message.clone(), denial.by.clone(), remedy(denial))
                     }
                 };
-                Event::PolicyDecision { id, call, decision, by, remedy }
+                Event::PolicyDecision { id: earlier_calls + id, call, decision, by, remedy }
             }
             Tool::EditApplied { path, lines_changed } => Event::EditApplied { path, lines_changed },
             Tool::Result { id, reply } => Event::ToolResult {
-                id,
+                id: earlier_calls + id,
                 result: ToolResult { content: reply.text.clone(), is_error: reply.is_error },
             },
         })

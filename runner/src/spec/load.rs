@@ -46,6 +46,9 @@ impl Spec {
         for path in paths {
             *path = folder.join(&*path);
         }
+        if let Some(run) = self.session.previous.as_mut().filter(|run| folder.join(run).is_dir()) {
+            *run = folder.join(&*run).to_string_lossy().into_owned();
+        }
         let remote = self.publish.as_mut().and_then(|publish| publish.remote.as_mut());
         for source in self.repo.source.iter_mut().chain(remote) {
             if let Some(path) = local_folder(source) {

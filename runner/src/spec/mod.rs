@@ -19,7 +19,7 @@ pub(crate) use self::credential::{Credential, read_optional};
 pub(crate) use self::github::{Association, Draft};
 pub(crate) use self::host_credential::{CredentialPhase, HostCredential};
 pub(crate) use self::step::Step;
-pub(crate) use self::text::{ServiceUrl, is_run_id, local_folder};
+pub(crate) use self::text::{Forward, ServiceUrl, is_run_id, local_folder};
 use crate::presets::Preset;
 
 /// Declares parts of the spec. Every field is optional, and an unknown key is an error.
@@ -39,6 +39,7 @@ sections! {
         /// `run_` and 32 hex digits.
         pub(crate) run_id: Option<String>,
         pub(crate) task: Option<String>,
+        pub(crate) session: Session,
         pub(crate) repo: Repo,
         pub(crate) agent: Agent,
         pub(crate) policy: Policy,
@@ -65,6 +66,12 @@ sections! {
         pub(crate) file: Option<PathBuf>,
     }
 
+    pub(crate) struct Session {
+        /// The run whose work this one goes on from: its id, the start of that, `last`, or its evidence folder.
+        #[serde(rename = "continue")]
+        pub(crate) previous: Option<String>,
+    }
+
     pub(crate) struct Repo {
         /// A folder or a git URL. The default is the current folder.
         pub(crate) source: Option<String>,
@@ -88,6 +95,11 @@ sections! {
         pub(crate) tty: bool,
         /// More MCP servers, by name. The tool `add` of `notes` is `notes__add`, and in policy `mcp__notes__add`.
         pub(crate) mcp_servers: BTreeMap<String, McpServer>,
+        /// These are for a person at the machine, and so are only flags.
+        #[serde(skip)]
+        pub(crate) interactive: bool,
+        #[serde(skip)]
+        pub(crate) forward: Vec<Forward>,
     }
 
     /// It runs in the agent's sandbox, and speaks on its standard input and output.
@@ -140,6 +152,8 @@ sections! {
         pub(crate) grace_s: Option<NonZeroU64>,
         pub(crate) verification_s: Option<NonZeroU64>,
         pub(crate) tokens: Option<NonZeroU64>,
+        /// How many times a check that failed goes back to the agent. The default is 0.
+        pub(crate) repairs: u32,
         pub(crate) pids: Option<NonZeroU64>,
         pub(crate) memory_mb: Option<NonZeroU64>,
         /// The size of `/tmp`. The default is half of `memory_mb`.

@@ -34,6 +34,25 @@ impl ServiceUrl {
     }
 }
 
+/// A port of the agent's, and the port of the machine's loopback that leads to it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Forward {
+    pub(crate) port: u16,
+    pub(crate) local: u16,
+}
+
+impl std::str::FromStr for Forward {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (port, local) = text.split_once(':').unwrap_or((text, text));
+        match (port.parse(), local.parse()) {
+            (Ok(port @ 1..), Ok(local @ 1..)) => Ok(Self { port, local }),
+            _ => Err("write a port from 1 to 65535, or two, as in 5173 or 80:8080"),
+        }
+    }
+}
+
 /// `source` as a folder, unless it is a URL. As for git, a colon before any slash makes it one.
 pub(crate) fn local_folder(source: &str) -> Option<&Path> {
     let looks_like_url = source.split('/').next().is_some_and(|first| first.contains(':'));

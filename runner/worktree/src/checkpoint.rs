@@ -53,4 +53,9 @@ impl WorkTree {
     pub fn seal(&self) {
         self.root.seal();
     }
+
+    /// Call before a sandbox is given the tree again.
+    pub fn unseal(&self) {
+        self.root.unseal();
+    }
 }

@@ -20,7 +20,9 @@
 
 mod address;
 mod agents_git;
+mod apply;
 mod blend;
+mod carry;
 mod change;
 mod charset;
 mod checkpoint;
@@ -78,7 +80,9 @@ mod walk;
 mod watch;
 mod withhold;
 
+pub use apply::{Applied, apply, has_commit};
 pub use blend::{ChangedPath, Version};
+pub use carry::Carried;
 pub use change::{Change, FileChange, LeftOut};
 pub use checkpoint::Checkpoint;
 pub use committer::Committer;

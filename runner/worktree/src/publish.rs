@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use jern_policy::Totals;
+
 use crate::copy::POLICY_FILES;
 use crate::error::Step;
 use crate::git::{Call, Git};
@@ -190,6 +192,49 @@ impl WorkTree {
             Some(commit)
         };
         Ok(commits.newest.clone())
+    }
+
+    /// Takes `commit`, which an earlier run pushed to `branch`, for this attempt's first. It is not taken unless it is
+    /// still on that branch, and follows the starting commit.
+    pub fn build_on(
+        &self,
+        remote: &Remote,
+        branch: &str,
+        commit: &str,
+        cancel: &Cancel,
+    ) -> Result<(), Error> {
+        let tip = remote.fetch(&self.git, &self.start.history, branch, cancel)?;
+        let is_before = |earlier, later| {
+            self.git.call(&["merge-base", "--is-ancestor", "--end-of-options", earlier, later]).run().is_ok()
+        };
+        if is_before(commit, &tip) && self.commit().is_none_or(|start| is_before(start, commit)) {
+            let tree = self.git.call(&["rev-parse", "--verify", &format!("{commit}^{{tree}}")]).text()?;
+            let commits = &mut self.memory().commits;
+            commits.made.push(Made { commit: commit.to_owned(), parent: None, tree });
+            commits.newest = Some(commit.to_owned());
+        }
+        Ok(())
+    }
+
+    /// The attempt's commit that was last asked for, or built on.
+    pub fn newest_commit(&self) -> Option<String> {
+        self.memory().commits.newest.clone()
+    }
+
+    /// The size of the change from where `commit` left the branch `base` of `remote`.
+    pub fn total_since(
+        &self,
+        remote: &Remote,
+        base: &str,
+        commit: &str,
+        cancel: &Cancel,
+    ) -> Result<Totals, Error> {
+        let tip = remote.fetch(&self.git, &self.start.history, base, cancel)?;
+        let files = self.compare(&self.git.call(&["merge-base", &tip, commit]).text()?, commit)?;
+        Ok(Totals {
+            files: files.len() as u64,
+            lines: files.iter().map(|file| file.added + file.removed).sum(),
+        })
     }
 
     /// The commit that holds just what `checkpoint` may publish, if there is one yet. It may be the starting one.

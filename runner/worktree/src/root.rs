@@ -83,6 +83,10 @@ impl Root {
         self.is_sealed.store(true, Ordering::Relaxed);
     }
 
+    pub(crate) fn unseal(&self) {
+        self.is_sealed.store(false, Ordering::Relaxed);
+    }
+
     pub(crate) fn stat(&self, path: &RepoPath) -> io::Result<Stat> {
         Ok(rustix::fs::fstat(self.at(path, OFlags::PATH | OFlags::NOFOLLOW)?)?.into())
     }
@@ -253,6 +257,15 @@ impl Root {
                     self.give(&opened, entry.name())?
                 }
             }
+        }
+        Ok(())
+    }
+
+    /// Hands over one file, and the folders on the way to it.
+    pub(crate) fn give_way_to(&self, path: &RepoPath) -> io::Result<()> {
+        for step in path.ancestors() {
+            let (folder, name) = step.split().ok_or(Errno::ISDIR)?;
+            self.give(self.folder(&folder)?, name)?;
         }
         Ok(())
     }

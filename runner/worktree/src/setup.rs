@@ -13,6 +13,7 @@ use jern_policy::RepoPath;
 use crate::error::Step;
 use crate::git::{listed_path, records, to_records};
 use crate::read::MAX_TEXT_BYTES;
+use crate::root::Root;
 use crate::start::BySetup;
 use crate::walk::{Folder, Walk};
 use crate::{Checkpoint, Error, FileChange, WorkTree};
@@ -94,6 +95,20 @@ impl WorkTree {
         })
     }
 
+    /// Changes each of `files` in `root` as setup changed its original.
+    pub(crate) fn redo_setup(&self, root: &Root, files: &[FileChange]) -> Result<(), Error> {
+        for FileChange { path, .. } in files {
+            if let Some(BySetup::Changed { content: Some(after_setup), .. }) = self.start.by_setup.get(path)
+                && let Some((original, published)) =
+                    self.original(path, after_setup).zip(root.read(path, MAX_TEXT_BYTES).ok())
+                && let Ok(merged) = diffy::merge_bytes(&original, after_setup, &published)
+            {
+                root.replace(path, &merged).step(format_args!("write {path}"))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Like [`Self::copy_of`], but on top of `after_setup`, a copy of the tree as setup left it.
     pub fn copy_after_setup(
         &self,
@@ -118,16 +133,7 @@ impl WorkTree {
             .work_tree(&copy.path())
             .input(written)
             .run()?;
-        // Setup would change the published file as it changed the original.
-        for FileChange { path, .. } in files {
-            if let Some(BySetup::Changed { content: Some(after_setup), .. }) = self.start.by_setup.get(path)
-                && let Some((original, published)) =
-                    self.original(path, after_setup).zip(copy.root.read(path, MAX_TEXT_BYTES).ok())
-                && let Ok(merged) = diffy::merge_bytes(&original, after_setup, &published)
-            {
-                copy.root.replace(path, &merged).step(format_args!("write {path}"))?;
-            }
-        }
+        self.redo_setup(&copy.root, files)?;
         copy.root.give_all(&RepoPath::default()).step("hand over the work tree")?;
         copy.start.tree.clone_from(&checkpoint.change.kept_tree);
         copy.absorb_setup().map(|()| copy)

@@ -26,6 +26,7 @@ sections! {
     proof::ProofSection,
     outcome::OutcomeSection,
     repo::RepoSection,
+    session::SessionSection,
     policy::PolicySection,
     setup::SetupSection,
     model::ModelSection,

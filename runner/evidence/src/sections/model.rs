@@ -1,7 +1,7 @@
 //! The model calls, their tokens, and what they cost.
 
 use super::*;
-use crate::LlmResponse;
+use crate::{LlmResponse, Price, Usage};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ModelFacts {
@@ -137,13 +137,18 @@ fn add_response(receipt: &mut Receipt, response: &LlmResponse) {
     add(&mut tokens.input, usage.cache_creation_input_tokens);
     add(&mut tokens.output, usage.output_tokens);
     add(&mut tokens.counted, usage.counted);
-    *spend_usd = spend_usd.zip(response.price).map(|(so_far, price)| {
+    *spend_usd = spend_usd.zip(response.price).map(|(so_far, price)| so_far + price.of(&usage));
+}
+
+impl Price {
+    /// What a call with this usage costs, in dollars.
+    pub fn of(&self, usage: &Usage) -> f64 {
         let parts = [
-            (usage.input_tokens, price.input),
-            (usage.cache_read_input_tokens, price.cache_read.unwrap_or(price.input)),
-            (usage.cache_creation_input_tokens, price.cache_write.unwrap_or(price.input)),
-            (usage.output_tokens, price.output),
+            (usage.input_tokens, self.input),
+            (usage.cache_read_input_tokens, self.cache_read.unwrap_or(self.input)),
+            (usage.cache_creation_input_tokens, self.cache_write.unwrap_or(self.input)),
+            (usage.output_tokens, self.output),
         ];
-        so_far + parts.iter().map(|(tokens, per_million)| *tokens as f64 * per_million / 1e6).sum::<f64>()
-    });
+        parts.iter().map(|(tokens, per_million)| *tokens as f64 * per_million / 1e6).sum()
+    }
 }

@@ -12,6 +12,15 @@ pub struct Network {
     /// The hosts whose TLS the proxy opened, in any phase.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub opened: Vec<String>,
+    /// The agent's ports that the operator could reach from the machine's loopback.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forwarded: Vec<Forwarded>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Forwarded {
+    pub port: u16,
+    pub local: u16,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -59,10 +68,16 @@ impl Section for NetworkSection {
             add_once(opened, if is_kept { host } else { "(other hosts)" });
             opened.sort();
         }
+        if let Detail::Forwarded { port, local } = *detail {
+            let forwarded = &mut receipt.network.forwarded;
+            if forwarded.len() < MAX_KEPT && !forwarded.contains(&Forwarded { port, local }) {
+                forwarded.push(Forwarded { port, local });
+            }
+        }
     }
 
     fn rows(&self, receipt: &Receipt) -> Vec<Row> {
-        let Network { allowed, traffic, upstream_proxy, opened } = &receipt.network;
+        let Network { allowed, traffic, upstream_proxy, opened, forwarded } = &receipt.network;
         let allowed =
             allowed.iter().map(|entry| if entry == "*" { "any public host" } else { entry }.to_owned());
         let start = [
@@ -73,7 +88,10 @@ impl Section for NetworkSection {
             .as_ref()
             .map(|proxy| format!("through the upstream proxy {proxy}, so addresses were its to check"));
         let opened = labelled("TLS opened", opened.iter().map(|host| item(host).to_string()));
-        vec![("Network", clauses(start.into_iter().chain(traffic.clauses()).chain([opened, upstream])))]
+        let forwarded =
+            forwarded.iter().map(|Forwarded { port, local }| format!("127.0.0.1:{local} to port {port}"));
+        let forwarded = labelled("forwarded in", forwarded);
+        vec![("Network", clauses(start.into_iter().chain(traffic.clauses()).chain([opened, upstream, forwarded])))]
     }
 }
 

@@ -147,7 +147,7 @@ async fn load(repo: String, flags: PolicyFlags) -> Result<Loaded, Fault> {
     flags.lay_over(&mut named);
     let files = PolicyFiles::of_operator(&named)?;
     let source = Source::new(&Repo { source: Some(repo), ..Repo::default() })?;
-    let (root, scratch) = match source.origin(Vec::new()).await? {
+    let (root, scratch) = match source.origin_at(None, Vec::new()).await? {
         Origin::Folder { path, .. } => (path, None),
         origin => {
             let scratch = Scratch::create()?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::process::ExitCode;
 
-use jern_evidence::{Event, Folder, Phase, PolicySource, terminal_text};
+use jern_evidence::{Event, Folder, Phase, PolicySource};
 use jern_policy::{Document, Kind, Policy, Remedy, RepoPath, Sources};
 use serde_json::Value;
 
@@ -48,21 +48,9 @@ pub(super) fn run(out: &Path) -> Result<ExitCode, Fault> {
         console::complain(
             "nothing has been changed. The agent chose what to ask for, so judge each line before you apply it",
         );
-        console::print(&harmless(&diff));
+        console::print(&console::harmless(&diff));
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// `diff`, safe for a terminal, with the white space that a patch needs in order to apply.
-fn harmless(diff: &str) -> String {
-    const KEPT: [char; 3] = ['\t', '\r', '\n'];
-    let mut text = String::new();
-    for piece in diff.split_inclusive(KEPT) {
-        let words = piece.trim_end_matches(KEPT);
-        text += &terminal_text(words);
-        text += &piece[words.len()..];
-    }
-    text
 }
 
 impl Refusals {

@@ -29,6 +29,9 @@ impl GitHub {
                 bounded(questions.join("\n"), LONGEST_PROSE / 4)
             ));
         }
+        if let Some(total) = &proposal.branch_total {
+            sections.push(format!("### The whole branch\n\nThe receipt covers the last attempt alone. The branch's total: {total}.\n"));
+        }
         let Some(proof) = proposal.receipt.proof() else {
             sections.extend(self.screenshots(proposal).map(|text| bounded(text, LONGEST_PROSE / 4)));
             sections.push(proposal.receipt.to_markdown());

@@ -37,6 +37,7 @@ pub(crate) fn name_run(run_id: &str) {
 pub(super) enum Kind {
     Phase,
     Step,
+    Advice,
     Refusal,
     Warning,
     Error,
@@ -48,6 +49,7 @@ pub(super) fn line(kind: Kind, text: &str) -> String {
     let (level, style, indent, label) = match kind {
         Kind::Phase => ("info", "1", "==> ", ""),
         Kind::Step => ("info", "2", "    ", ""),
+        Kind::Advice => ("info", "0", "    ", ""),
         Kind::Refusal => ("warning", "31", "    ", "refused: "),
         Kind::Warning => ("warning", "33", "warning: ", ""),
         Kind::Error => ("error", "0", "jern-runner: ", ""),
@@ -74,7 +76,7 @@ fn record(level: &str, source: &str, message: &str) -> String {
 pub(super) struct AgentOutput {
     /// As JSON, the line that has no record yet.
     open_line: String,
-    is_mid_line: bool,
+    pub(super) is_mid_line: bool,
 }
 
 impl AgentOutput {
