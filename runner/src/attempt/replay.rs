@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::ending::Ending;
 use super::finish::{finish, record_published_tree};
+use super::patches::Patches;
 use super::prepare::{Start, prepare};
 use super::set_up::set_up;
 use super::verify::{Verified, verify};
@@ -40,9 +41,8 @@ pub(super) async fn conduct(
     let frozen = patched.inspect_err(|_| confiner.recorder.folder.release())?;
 
     let mut ending = Ending::default();
-    ending.note(tokio::task::block_in_place(|| {
-        checkpoints::write_patches(&tree, &frozen, &confiner.recorder.folder)
-    }));
+    let patches = Patches { tree: &tree, checkpoint: &frozen, folder: &confiner.recorder.folder };
+    ending.note(tokio::task::block_in_place(|| patches.save(false)).map_err(Fault::broken));
     confiner.recorder.record(checkpoints::event(&frozen));
     record_published_tree(&confiner.recorder, &tree, &starting_point, &frozen);
     if let Some(prepared) = ending.note(set_up(&kit, &mut tree).await)

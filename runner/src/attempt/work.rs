@@ -87,7 +87,8 @@ impl Worker {
         let task = plan.task.as_deref().unwrap_or_default();
         let message =
             Message { task, feedback: round.feedback.as_deref(), conversation: self.conversation.as_ref() };
-        let (session, ready) = serve(round, &self.agent, self.gateway.as_ref(), message, self.time_left).await?;
+        let (session, ready) =
+            serve(round, &self.agent, self.gateway.as_ref(), message, self.time_left).await?;
         let title = match round.number {
             0 => format!("Running the agent ({})", plan.agent.kind()),
             number => format!("Repair {number} of at most {}", plan.limits.repairs),

@@ -47,7 +47,12 @@ impl Job {
         Self::start_watched(sandbox, command, None, copy).await
     }
 
-    async fn start_watched(sandbox: &Sandbox, command: Command, tap: Option<Tap>, copy: Sink) -> io::Result<Self> {
+    async fn start_watched(
+        sandbox: &Sandbox,
+        command: Command,
+        tap: Option<Tap>,
+        copy: Sink,
+    ) -> io::Result<Self> {
         let slot = OPEN_PIPES
             .try_acquire()
             .map_err(|_| io::Error::other("too many earlier commands are still running; end some first"))?;
@@ -126,7 +131,7 @@ pub(crate) async fn run_tapped(
 ) -> Result<Ran, String> {
     let run = async {
         let job = Job::start_watched(sandbox, command(text, variables), tap, Box::new(|_| {})).await?;
-job.finish(sandbox, limit).await
+        job.finish(sandbox, limit).await
     };
     run.await.map_err(why_not_run)
 }

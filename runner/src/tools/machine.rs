@@ -306,10 +306,3 @@ impl Machine for Tools {
         self.recorder.notes()
     }
 }
-
-fn unresolved(error: FileError) -> Unresolved {
-    match error {
-        FileError::Outside(_) | FileError::InGit(_) => Unresolved::Forbidden(error.to_string()),
-        _ => Unresolved::Broken(error.to_string()),
-    }
-}

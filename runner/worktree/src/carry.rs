@@ -15,7 +15,7 @@ pub struct Carried {
 impl WorkTree {
     /// Takes `patch` out of the starting point, and returns whether that held it. Call this before any sandbox has had the tree.
     pub fn rewind(&mut self, patch: &Path) -> Result<bool, Error> {
-        let Ok(earlier) = self.patched("--reverse", patch) else { return Ok(false) };
+        let Ok(earlier) = self.tree_patched("--reverse", patch) else { return Ok(false) };
         let files = self.write_out(&earlier)?;
         for path in files.iter().flat_map(FileChange::sides) {
             match self.root.stat(path) {
@@ -33,7 +33,7 @@ impl WorkTree {
 
     /// Checks that `patch` applies to the starting point. No file is changed.
     pub fn fit(&self, patch: &Path) -> Result<Carried, Error> {
-        Ok(Carried { tree: self.patched("--no-reverse", patch)? })
+        Ok(Carried { tree: self.tree_patched("--no-reverse", patch)? })
     }
 
     /// Writes the change into the files, as if the agent had made it. Call this while no sandbox has the tree.
@@ -42,7 +42,7 @@ impl WorkTree {
     }
 
     /// The starting tree with `patch` applied in this direction.
-    fn patched(&self, direction: &str, patch: &Path) -> Result<String, Error> {
+    fn tree_patched(&self, direction: &str, patch: &Path) -> Result<String, Error> {
         let index = self.git.dir.join("carry-index");
         let call = |arguments: &[&str]| self.git.call(arguments).index(&index);
         // The patch's paths begin at the repository's root, with `a/` or `b/` before them.

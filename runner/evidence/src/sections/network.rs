@@ -91,7 +91,10 @@ impl Section for NetworkSection {
         let forwarded =
             forwarded.iter().map(|Forwarded { port, local }| format!("127.0.0.1:{local} to port {port}"));
         let forwarded = labelled("forwarded in", forwarded);
-        vec![("Network", clauses(start.into_iter().chain(traffic.clauses()).chain([opened, upstream, forwarded])))]
+        vec![(
+            "Network",
+            clauses(start.into_iter().chain(traffic.clauses()).chain([opened, upstream, forwarded])),
+        )]
     }
 }
 
