@@ -28,6 +28,21 @@ fn an_agent_killed_at_the_memory_bound_fails_with_its_work_saved() {
 }
 
 #[test]
+fn a_memory_bound_that_is_reached_without_a_kill_is_named() {
+    World::as_each_user(|world| {
+        // The kernel takes these pages back when it needs room. The watchdog has no such way, and kills.
+        let script = "exec python3 -c 'import mmap, time
+held = []
+for _ in range(30):
+    held.append(mmap.mmap(-1, 10**7, mmap.MAP_PRIVATE)); held[-1].write(bytes(10**7)); held[-1].madvise(mmap.MADV_FREE)
+while \"jern-runner\" not in open(\"/proc/self/cgroup\").read(): time.sleep(1)'";
+        let run = world.sh_with(json!({"limits": {"memory_mb": 150}}), script);
+        assert_eq!(run.fact("/sandbox/bounds_hit"), &json!(["memory"]));
+        assert_eq!(run.status == Some(0), run.fact("/sandbox/memory_mb/by") != "watchdog");
+    });
+}
+
+#[test]
 fn at_the_process_bound_only_the_fork_fails() {
     World::as_each_user(|world| {
         let script = "exec python3 -c 'import os, time\ncount = 0\ntry:\n  while count < 200: os.fork() or time.sleep(300); count += 1\nexcept OSError: print(count)'";

@@ -161,13 +161,12 @@ fn the_browser_is_confined_apart_from_the_agent() {
             facts() { grep -E '^(Uid|CapEff|NoNewPrivs|Seccomp):' /proc/$1/status; cat /proc/$1/net/dev | cut -d: -f1; }
             for pid in $(pgrep chrom); do
                 [ "$(facts $pid)" = "$(facts $$)" ] || echo "differs $pid"
-                for file in environ fd/3 fd/4; do if readlink /proc/$pid/$file || head -c1 /proc/$pid/$file; then echo "read $file"; fi; done 2>/dev/null
+                writable=$(awk '$6 ~ /^rw/ || $5 ~ /workspace/ { print $5 }' /proc/$pid/mountinfo)
+                [ "$writable" = /sandbox/apart ] || echo "writes $writable"
+                for file in environ root fd/3 fd/4; do if readlink /proc/$pid/$file || head -c1 /proc/$pid/$file; then echo "read $file"; fi; done 2>/dev/null
             done
-            (cat /sandbox/apart/profile/Default/Preferences 2>&1 || true) | grep -o denied; [ $(pgrep -c chrom) -gt 1 ] && echo running"#;
-        assert_eq!(
-            world.sh_with(json!({"policy": {"browser": true}}), script).ok().log(),
-            "0\ndenied\nrunning\n"
-        );
+            ls -A /sandbox/apart; [ $(pgrep -c chrom) -gt 1 ] && echo running"#;
+        assert_eq!(world.sh_with(json!({"policy": {"browser": true}}), script).ok().log(), "0\nrunning\n");
     });
 }
 

@@ -25,6 +25,7 @@ mod github_as_it_is;
 mod harness;
 mod input;
 mod kms;
+mod landlock;
 mod lfs;
 mod lost_work;
 mod manual;

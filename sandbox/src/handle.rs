@@ -58,7 +58,6 @@ impl Sandbox {
     /// Builds the confinement. Returns it with the sockets that the plan asked for, in that order.
     pub async fn start(plan: Plan) -> Result<(Self, Vec<OwnedFd>), Error> {
         let identity = plan.identity;
-        let (cgroups, cgroup_errors) = Cgroups::create(&plan.name, plan.bounds);
         let (control, theirs) = UnixStream::pair().step(Layer::Control, "make the control socket")?;
         let mut keeper = tokio::process::Command::new("/proc/self/exe")
             .arg0(init::NAME)
@@ -68,6 +67,10 @@ impl Sandbox {
             .stderr(Stdio::null())
             .spawn()
             .step(Layer::Control, "start the sandbox's init")?;
+        let keeper_id = keeper.id().ok_or("it has ended").step(Layer::Control, "start the sandbox's init")?;
+        let (name, bounds) = (plan.name.clone(), plan.bounds);
+        let made = tokio::task::spawn_blocking(move || Cgroups::create(&name, bounds, keeper_id)).await;
+        let (cgroups, cgroup_errors) = made.step(Layer::Control, "make the cgroups")?;
 
         let setup = Setup {
             executable: std::env::current_exe().step(Layer::Control, "find this program's file")?,

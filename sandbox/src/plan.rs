@@ -55,9 +55,9 @@ pub struct Bounds {
 /// Whether a sandbox may start without Landlock.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Landlock {
-    /// Fail where the kernel has none.
+    /// Fail where the kernel has none, or only ABI 1.
     Required,
-    /// Go on without it where the kernel has none.
+    /// Go on without it there.
     IfAvailable,
 }
 

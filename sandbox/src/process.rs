@@ -76,8 +76,8 @@ impl Command {
         self
     }
 
-    /// Runs in a Landlock domain of its own, in [`crate::APART_HOME`]. The others cannot open its
-    /// files, memory or descriptors, nor it theirs.
+    /// Runs in a mount namespace and a Landlock domain of its own, in [`crate::APART_HOME`]. The others
+    /// cannot open its files, memory or descriptors, nor it theirs.
     pub fn apart(mut self) -> Self {
         self.spawn.role = Role::Apart;
         self

@@ -36,11 +36,9 @@ struct Machine<'a> {
 
 impl Machine<'_> {
     fn this(identity: Identity) -> Self {
-        let has_marker = ["/.dockerenv", "/run/.containerenv"].iter().any(|file| Path::new(file).exists());
-        let has_variable = ["container", "KUBERNETES_SERVICE_HOST"].iter().any(|name| var_os(name).is_some());
         Self {
             is_rootless: identity.is_rootless(),
-            in_container: has_marker || has_variable,
+            in_container: in_container(),
             capabilities: caps::read(None, CapSet::Effective).unwrap_or_else(|_| caps::all()),
             proc: &|file| std::fs::read_to_string(Path::new("/proc").join(file)).ok(),
         }
@@ -91,6 +89,29 @@ impl Identity {
     }
 }
 
+pub(crate) fn in_container() -> bool {
+    let has_marker = ["/.dockerenv", "/run/.containerenv"].iter().any(|file| Path::new(file).exists());
+    has_marker || ["container", "KUBERNETES_SERVICE_HOST"].iter().any(|name| var_os(name).is_some())
+}
+
+/// Adds the remedy to the reason why a sandbox has no cgroup.
+pub(crate) fn advise_on_cgroup(error: Error, is_version_two: bool) -> Error {
+    let is_root = rustix::process::geteuid().is_root();
+    let remedy = if in_container() {
+        "For a hard bound on memory, run as root; in a container, use --privileged"
+    } else if is_root && is_version_two {
+        "For a hard bound on memory, run under `systemd-run --scope -p Delegate=yes`, or in a service with Delegate=yes"
+    } else if is_root {
+        "For a hard bound on memory, mount the memory and pids controllers, writable"
+    } else if is_version_two {
+        "For a hard bound on memory, run from a login session on a machine with dbus-user-session, \
+         in a service with Delegate=yes, or as root"
+    } else {
+        "For a hard bound on memory, run as root, or boot with cgroup v2"
+    };
+    Error { remedy: Some(remedy.to_owned()), ..error }
+}
+
 pub(crate) fn advise(mut error: Error, identity: Identity) -> Error {
     error.remedy = error.remedy.or_else(|| remedy(error.layer, &Machine::this(identity)));
     error
@@ -102,9 +123,11 @@ fn remedy(layer: Layer, machine: &Machine) -> Option<String> {
             Some(privilege_advice(machine))
         }
         Layer::Seccomp => Some("Use a kernel built with CONFIG_SECCOMP_FILTER".to_owned()),
-        Layer::Landlock => {
-            Some("Use Linux 5.13 or later, with `landlock` in the `lsm=` boot option".to_owned())
-        }
+        Layer::Landlock => Some(
+            "Use Linux 5.19 or later, with `landlock` in the `lsm=` boot option. \
+             Or go on without Landlock, by `sandbox.accept_no_landlock` in a spec"
+                .to_owned(),
+        ),
         Layer::Control => None,
     }
 }

@@ -138,10 +138,10 @@ impl Watchdog {
     pub(crate) fn finish(&self) -> (u64, Vec<Bound>) {
         let mut state = self.state();
         let cgroups = std::mem::take(&mut state.cgroups);
-        if cgroups.memory_kills() > 0 {
+        if cgroups.has_reached_memory_bound() {
             state.hit.insert(Bound::Memory);
         }
-        if cgroups.refused_forks() > 0 {
+        if cgroups.has_refused_a_fork() {
             state.hit.insert(Bound::Processes);
         }
         state.is_finished = true;

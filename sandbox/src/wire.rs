@@ -20,7 +20,7 @@ const MAX_MESSAGE_BYTES: usize = 8 << 20;
 const MAX_DESCRIPTORS: usize = 253;
 
 /// The runner's first message. Init answers with `Result<Ready, Error>`.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Setup {
     pub(crate) plan: Plan,
     /// This program's file.

@@ -23,6 +23,13 @@ const LAYERS: [(Layer, &str); 6] = [
     (Layer::Seccomp, "seccomp"),
     (Layer::Landlock, "landlock"),
 ];
+/// Each Landlock ABI that added something which the sandbox's rules use.
+const LANDLOCK_GAINS: [(u32, &str); 4] = [
+    (3, "truncation"),
+    (5, "ioctl on devices"),
+    (6, "abstract unix sockets"),
+    (9, "unix sockets with a path"),
+];
 const BROWSER_TIME: Duration = Duration::from_secs(20);
 
 #[derive(Serialize)]
@@ -62,6 +69,7 @@ pub(super) async fn run(format: Format) -> Result<ExitCode, Fault> {
     let mut findings = match start(&scratch, view).await? {
         Ok(sandbox) => {
             let mut findings = held(sandbox.held());
+            findings.push(cgroups(&sandbox));
             findings.push(try_browser(Some(&sandbox), browser).await);
             findings.push(sandbox.seal().await.map_or_else(
                 |error| Finding::new("sealing", Status::Failed, error),
@@ -106,26 +114,33 @@ fn held(held: &jern_sandbox::Held) -> Vec<Finding> {
         "the only interface".to_owned(),
         format!("uid {}, no capabilities, no_new_privs", held.uid),
         "the filter refuses what it should".to_owned(),
-        format!("ABI {}", held.landlock_abi.unwrap_or(0)),
+        landlock(held.landlock_abi.unwrap_or(0)),
     ];
-    let mut findings: Vec<_> = LAYERS
-        .iter()
-        .zip(details)
-        .map(|((_, name), detail)| Finding::new(name, Status::Ok, detail))
-        .collect();
-    let status = if held.memory_by.starts_with("cgroup") { Status::Ok } else { Status::Warning };
-    let bounds = Finding::new(
-        "cgroups",
-        status,
-        format!("processes are bounded by {}, and memory by {}", held.pids_by, held.memory_by),
-    );
-    findings.push(bounds.remedy(if held.namespaces.iter().any(|name| name == "user") {
-        "For a hard bound on memory, run as root, or under `systemd-run --user --scope -p Delegate=yes`"
+    LAYERS.iter().zip(details).map(|((_, name), detail)| Finding::new(name, Status::Ok, detail)).collect()
+}
+
+/// The ABI, and what it leaves out of the rules.
+fn landlock(abi: u32) -> String {
+    let lacks: Vec<_> =
+        LANDLOCK_GAINS.iter().filter(|(since, _)| abi < *since).map(|(_, gain)| *gain).collect();
+    if lacks.is_empty() {
+        format!("ABI {abi}")
     } else {
-        "For a hard bound on memory, run alone in a cgroup that can be written: in a container, use --privileged; \
-         elsewhere, `systemd-run --scope -p Delegate=yes`"
-    }));
-    findings
+        format!("ABI {abi}, which does not cover {}", lacks.join(", "))
+    }
+}
+
+fn cgroups(sandbox: &Sandbox) -> Finding {
+    let held = sandbox.held();
+    let detail = format!("processes are bounded by {}, and memory by {}", held.pids_by, held.memory_by);
+    // Memory's error comes first. Without a cgroup, the bound on processes is hard all the same.
+    match sandbox.cgroup_errors().first().filter(|_| !held.memory_by.starts_with("cgroup")) {
+        None => Finding::new("cgroups", Status::Ok, detail),
+        Some(Error { step, cause, remedy, .. }) => {
+            let detail = format!("{detail}; cannot {step}: {cause}");
+            Finding { remedy: remedy.clone(), ..Finding::new("cgroups", Status::Warning, detail) }
+        }
+    }
 }
 
 fn failed(error: Error) -> Vec<Finding> {

@@ -182,7 +182,7 @@ sections! {
     }
 
     pub(crate) struct Sandbox {
-        /// Go on if the kernel has no Landlock. The receipt then says so.
+        /// Go on without Landlock if the kernel has none, or only ABI 1. The receipt then says so.
         pub(crate) accept_no_landlock: bool,
     }
 

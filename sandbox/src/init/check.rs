@@ -1,12 +1,13 @@
 //! Checks from inside that each layer holds, so that none is claimed on the strength of a call's success.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::{fs, io};
 
 use nix::net::if_::InterfaceFlags;
 
+use super::mounts::CANARY;
 use crate::error::Step;
-use crate::{Error, Layer};
+use crate::{Error, HOME, Layer, WORKSPACE};
 
 const REQUIRED: [(&str, &str); 5] =
     [("mnt", "mount"), ("pid", "pid"), ("net", "net"), ("ipc", "ipc"), ("uts", "uts")];
@@ -29,9 +30,6 @@ pub(super) fn all(outside: &Namespaces) -> Result<Vec<String>, Error> {
     let all_own = REQUIRED.iter().all(|(_, name)| own.contains(name));
     expect(Layer::Namespaces, "the namespaces are the sandbox's own", all_own && std::process::id() == 1)?;
 
-    let is_read_only = |path| {
-        rustix::fs::statvfs(path).is_ok_and(|fs| fs.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY))
-    };
     expect(Layer::Mounts, "the system is read-only", ["/", "/etc", "/proc"].into_iter().all(is_read_only))?;
 
     let interfaces = nix::ifaddrs::getifaddrs().step(Layer::Network, "list the interfaces")?;
@@ -42,7 +40,25 @@ pub(super) fn all(outside: &Namespaces) -> Result<Vec<String>, Error> {
         up.all(|up| up.flags.contains(InterfaceFlags::IFF_LOOPBACK)),
     )?;
 
-    let status = fs::read_to_string("/proc/self/status").step(Layer::Identity, "read init's status")?;
+    is_unprivileged()?;
+    Ok(own.into_iter().map(str::to_owned).collect())
+}
+
+/// Checks the thread that starts what runs apart.
+pub(super) fn apart() -> Result<(), Error> {
+    let is_closed = [WORKSPACE, HOME, "/tmp", "/dev/shm"].into_iter().all(is_read_only);
+    expect(Layer::Mounts, "what runs apart cannot write where the others do", is_closed)?;
+    is_unprivileged()
+}
+
+fn is_read_only(path: &str) -> bool {
+    rustix::fs::statvfs(path).is_ok_and(|fs| fs.f_flag.contains(rustix::fs::StatVfsMountFlags::RDONLY))
+}
+
+/// Checks the calling thread's identity and filter.
+fn is_unprivileged() -> Result<(), Error> {
+    let status =
+        fs::read_to_string("/proc/thread-self/status").step(Layer::Identity, "read init's status")?;
     let values =
         |key| status.lines().filter_map(move |line| line.strip_prefix(key)).flat_map(str::split_whitespace);
     let is_empty = |set| values(set).eq(["0000000000000000"]);
@@ -60,13 +76,16 @@ pub(super) fn all(outside: &Namespaces) -> Result<Vec<String>, Error> {
         Layer::Seccomp,
         "seccomp refuses ptrace",
         io::Error::last_os_error().raw_os_error() == Some(libc::EPERM),
-    )?;
-    Ok(own.into_iter().map(str::to_owned).collect())
+    )
 }
 
-pub(super) fn cannot_write_in(folder: &str) -> Result<(), Error> {
-    let refusal = fs::create_dir(Path::new(folder).join("canary")).err().map(|error| error.kind());
-    expect(Layer::Landlock, "Landlock refuses a write", refusal == Some(io::ErrorKind::PermissionDenied))
+/// Checks that the calling thread can open the canary before it calls `restrict`, and not after.
+pub(super) fn landlock<T>(restrict: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    fs::File::open(CANARY).step(Layer::Landlock, "open the canary before Landlock")?;
+    let restricted = restrict()?;
+    let refusal = fs::File::open(CANARY).err().map(|error| error.kind());
+    expect(Layer::Landlock, "Landlock refuses a file", refusal == Some(io::ErrorKind::PermissionDenied))?;
+    Ok(restricted)
 }
 
 fn expect(layer: Layer, claim: &str, holds: bool) -> Result<(), Error> {

@@ -23,28 +23,39 @@ pub(super) enum Domain {
 }
 
 impl Domain {
-    pub(super) fn writable(self) -> &'static [&'static str] {
+    fn writable(self) -> &'static [&'static str] {
         match self {
             Self::Shared => &[WORKSPACE, HOME, "/tmp", "/dev/shm"],
             Self::Apart => &[APART_HOME],
-        }
-    }
-
-    /// A folder that the mounts leave open to our user, and that only Landlock closes.
-    fn canary(self) -> &'static str {
-        match self {
-            Self::Shared => APART_HOME,
-            Self::Apart => "/tmp",
         }
     }
 }
 
 /// Puts the calling thread, and all that it starts, into `domain`. Returns the ABI in force.
 pub(super) fn enter(domain: Domain, plan: &Plan) -> Result<Option<u32>, Error> {
-    match restrict(domain, plan).step(Layer::Landlock, "apply Landlock")? {
-        Some(abi) => super::check::cannot_write_in(domain.canary()).map(|()| Some(abi)),
-        None if plan.landlock == Landlock::IfAvailable => Ok(None),
-        None => Err(Error::new(Layer::Landlock, "apply Landlock", "this kernel does not offer it")),
+    const STEP: &str = "apply Landlock";
+    let lack = match kernel_abi() {
+        ..=0 => "this kernel does not offer it",
+        1 => {
+            "this kernel has only ABI 1, under which no file can be moved to another folder, so git and npm fail"
+        }
+        _ => {
+            let apply = || restrict(domain, plan).step(Layer::Landlock, STEP);
+            return super::check::landlock(apply);
+        }
+    };
+    match plan.landlock {
+        Landlock::IfAvailable => Ok(None),
+        Landlock::Required => Err(Error::new(Layer::Landlock, STEP, lack)),
+    }
+}
+
+/// Negative without Landlock. The `landlock` crate tells the ABI only once it is too late to go without.
+fn kernel_abi() -> libc::c_long {
+    const ASK_FOR_VERSION: libc::c_uint = 1;
+    // SAFETY: with this flag the kernel reads no memory, and makes no descriptor.
+    unsafe {
+        libc::syscall(libc::SYS_landlock_create_ruleset, std::ptr::null::<u8>(), 0_usize, ASK_FOR_VERSION)
     }
 }
 

@@ -2,6 +2,7 @@
 //!
 //! A Landlock domain belongs to a thread and passes to its children, and entering the same rules
 //! twice makes two domains. So init keeps one thread in each domain, and starts processes from there.
+//! The thread for what runs apart has a mount namespace of its own too.
 
 use std::fs::File;
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
@@ -15,33 +16,31 @@ use rustix::event::{EventfdFlags, eventfd};
 use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions, getpid, ioctl_tiocsctty, set_child_subreaper, setsid, wait};
 
-use super::landlock::{self, Domain};
-use super::seccomp;
 use crate::error::Step;
-use crate::wire::{Role, Spawn};
-use crate::{APART_HOME, Error, Layer, Plan, WORKSPACE};
+use crate::wire::{Role, Setup, Spawn};
+use crate::{APART_HOME, Error, Layer, WORKSPACE};
 
 /// The descriptors on which a process finds its channels.
 const CHANNELS: [RawFd; 2] = [3, 4];
 
 pub(super) struct Launchers {
-    shared: Launcher,
-    apart: Launcher,
+    pub(super) shared: Launcher,
+    pub(super) apart: Launcher,
 }
 
-struct Launcher {
+/// A confined thread that starts processes.
+pub(super) struct Launcher {
     commands: SyncSender<Command>,
     results: Receiver<io::Result<u32>>,
 }
 
-impl Launchers {
-    /// Returns them with the Landlock ABI in force.
-    pub(super) fn start(plan: &Plan) -> Result<(Self, Option<u32>), Error> {
-        let (shared, abi) = Launcher::start(Domain::Shared, plan.clone())?;
-        let (apart, _) = Launcher::start(Domain::Apart, plan.clone())?;
-        Ok((Self { shared, apart }, abi))
-    }
+/// A launcher that may not be confined yet.
+pub(super) struct Starting {
+    launcher: Launcher,
+    confined: Receiver<Result<Option<u32>, Error>>,
+}
 
+impl Launchers {
     /// Starts a process. For all but the main one, the id returned is its shepherd's.
     pub(super) fn launch(&self, spawn: &Spawn, output: OwnedFd, channels: &[OwnedFd]) -> io::Result<Pid> {
         let (launcher, folder) =
@@ -63,31 +62,31 @@ impl Launchers {
     }
 }
 
-impl Launcher {
-    fn start(domain: Domain, plan: Plan) -> Result<(Self, Option<u32>), Error> {
+impl Starting {
+    /// Starts a thread that calls `confine` on itself, which returns the Landlock ABI in force.
+    pub(super) fn thread(
+        setup: &Setup,
+        confine: fn(&Setup) -> Result<Option<u32>, Error>,
+    ) -> Result<Self, Error> {
         let (commands, queue) = sync_channel::<Command>(1);
         let (report, results) = sync_channel(1);
-        let (announce, entered) = sync_channel(1);
+        let (announce, confined) = sync_channel(1);
+        let setup = setup.clone();
         let serve = move || {
-            let _ = announce.send(enter(domain, &plan));
+            let _ = announce.send(confine(&setup));
             for mut command in queue {
                 let _ = report.send(command.spawn().map(|child| child.id()));
             }
         };
         thread::Builder::new().spawn(serve).step(Layer::Control, "start a thread in init")?;
-        let abi = entered.recv().step(Layer::Control, "hear from a thread in init")??;
-        Ok((Self { commands, results }, abi))
+        Ok(Self { launcher: Launcher { commands, results }, confined })
     }
-}
 
-/// Confines the calling thread. Returns the Landlock ABI in force.
-fn enter(domain: Domain, plan: &Plan) -> Result<Option<u32>, Error> {
-    let abi = landlock::enter(domain, plan)?;
-    // Only Landlock keeps a debugger from a process that is apart, and such a process needs no debugger.
-    if abi.is_none() || matches!(domain, Domain::Apart) {
-        seccomp::deny_tracing()?;
+    /// Waits until the thread is confined. Returns it with its Landlock ABI.
+    pub(super) fn wait(self) -> Result<(Launcher, Option<u32>), Error> {
+        let abi = self.confined.recv().step(Layer::Control, "hear from a thread in init")??;
+        Ok((self.launcher, abi))
     }
-    Ok(abi)
 }
 
 /// Runs between fork and exec.

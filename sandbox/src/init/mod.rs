@@ -1,6 +1,6 @@
 //! Init: pid 1 of a sandbox. It builds the confinement, gives up its privileges, and starts processes.
 //!
-//! Until it is unprivileged it has one thread, so it may fork and change identity freely.
+//! Until the file system is built it has one thread, so it may fork freely. Each thread gives up its own privileges.
 
 mod check;
 mod landlock;
@@ -18,7 +18,8 @@ use std::os::unix::net::UnixStream;
 use rustix::fs::{Mode, OFlags};
 use rustix::process::{PidfdFlags, getpid, pidfd_open};
 
-use self::launch::Launchers;
+use self::landlock::Domain;
+use self::launch::{Launchers, Starting};
 use crate::error::Step;
 use crate::wire::{self, Ready, Setup};
 use crate::{Error, Layer};
@@ -55,15 +56,39 @@ fn build(setup: &Setup, control: &UnixStream) -> Result<(Ready, Vec<OwnedFd>, La
     namespaces::enter(setup, control)?;
     network::allow_low_ports();
     mounts::build(setup)?;
+    serve::prepare()?;
+    let apart = Starting::thread(setup, confine_apart)?;
     let sockets = network::build(&plan.sockets)?;
     privileges::drop_all(setup)?;
     seccomp::apply()?;
-    serve::prepare()?;
-    let (launchers, landlock_abi) = Launchers::start(plan)?;
     let namespaces = check::all(&outside)?;
+    let shared = Starting::thread(setup, |setup| enter(Domain::Shared, setup))?;
+    let (apart, _) = apart.wait()?;
+    let (shared, landlock_abi) = shared.wait()?;
+    let launchers = Launchers { shared, apart };
 
     let own = pidfd_open(getpid(), PidfdFlags::empty()).step(Layer::Control, "open init's pidfd")?;
     let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())
         .step(Layer::Control, "open the root")?;
     Ok((Ready { namespaces, landlock_abi }, [own, root].into_iter().chain(sockets).collect(), launchers))
+}
+
+/// Confines the thread that starts what runs apart. It begins with init's privileges, which its mounts need.
+fn confine_apart(setup: &Setup) -> Result<Option<u32>, Error> {
+    namespaces::own_mounts()?;
+    mounts::set_apart(&setup.plan)?;
+    privileges::drop_all(setup)?;
+    seccomp::apply()?;
+    check::apart()?;
+    enter(Domain::Apart, setup)
+}
+
+/// Puts the calling thread into `domain`. Returns the Landlock ABI in force.
+fn enter(domain: Domain, setup: &Setup) -> Result<Option<u32>, Error> {
+    let abi = landlock::enter(domain, &setup.plan)?;
+    // Only Landlock keeps a debugger from a process that is apart, and such a process needs no debugger.
+    if abi.is_none() || matches!(domain, Domain::Apart) {
+        seccomp::deny_tracing()?;
+    }
+    Ok(abi)
 }

@@ -40,6 +40,8 @@ const APART_BYTES: u64 = 512 << 20;
 /// Where the files that we write ourselves are kept.
 pub(super) const OWN_FILES: &str = "/sandbox/etc";
 const EMPTY_FILE: &str = "/sandbox/etc/empty";
+/// A file that the mounts leave open, and that only Landlock closes.
+pub(super) const CANARY: &str = "/sandbox/canary";
 
 pub(super) fn build(setup: &Setup) -> Result<(), Error> {
     let plan = &setup.plan;
@@ -74,7 +76,9 @@ pub(super) fn build(setup: &Setup) -> Result<(), Error> {
     }
     fs::create_dir_all(OWN_FILES)
         .and_then(|()| fs::write(EMPTY_FILE, ""))
-        .step(Mounts, "write an empty file")?;
+        .and_then(|()| fs::write(CANARY, ""))
+        .and_then(|()| fs::create_dir(APART_HOME))
+        .step(Mounts, "write the sandbox's own files")?;
     mount_view(plan, view)?;
     replace_machine_files(plan)?;
     for (tree, path) in provided {
@@ -86,6 +90,17 @@ pub(super) fn build(setup: &Setup) -> Result<(), Error> {
     }
     plan.read_only.iter().try_for_each(|path| protect(path))?;
     restrict(open_path(Path::new("/"))?, READ_ONLY, 0).step(Mounts, "make the root read-only")
+}
+
+/// Changes the calling thread's own copy of the mounts: no work tree, and nothing writable but [`APART_HOME`].
+///
+/// Landlock alone would not do. No ABI covers a file's mode or times, and those before 3 do not cover truncation.
+pub(super) fn set_apart(plan: &Plan) -> Result<(), Error> {
+    restrict(open_path(Path::new("/"))?, libc::MOUNT_ATTR_RDONLY, libc::AT_RECURSIVE)
+        .step(Mounts, "make every mount read-only")?;
+    unmount(WORKSPACE, UnmountFlags::DETACH).step(Mounts, "detach the work tree")?;
+    let id = plan.identity.id();
+    mount_tmpfs(Path::new(APART_HOME), &format!("mode=700,uid={id},gid={id},{}", sized(APART_BYTES)))
 }
 
 fn enter_empty_root() -> Result<(), Error> {
@@ -105,13 +120,15 @@ fn enter_empty_root() -> Result<(), Error> {
     std::env::set_current_dir("/").step(Mounts, "enter the new root")
 }
 
+/// The options that bound a tmpfs. An empty file costs kernel memory too, so their number is bounded with the bytes.
+fn sized(bytes: u64) -> String {
+    format!("size={},nr_inodes={}", bytes.max(4096), (bytes / 4096).max(1024))
+}
+
 fn mount_scratch(plan: &Plan) -> Result<(), Error> {
-    // An empty file costs kernel memory too, so their number is bounded with the bytes.
-    let sized = |bytes: u64| format!("size={},nr_inodes={}", bytes.max(4096), (bytes / 4096).max(1024));
-    let (bytes, id) = (plan.bounds.scratch_bytes, plan.identity.id());
+    let bytes = plan.bounds.scratch_bytes;
     mount_tmpfs(Path::new("/tmp"), &format!("mode=1777,{}", sized(bytes)))?;
     mount_tmpfs(Path::new("/dev/shm"), &format!("mode=1777,{}", sized(bytes / 2)))?;
-    mount_tmpfs(Path::new(APART_HOME), &format!("mode=700,uid={id},gid={id},{}", sized(APART_BYTES)))?;
     let options = format!("newinstance,ptmxmode=0666,mode=0620,max={MAX_TERMINALS}");
     mount_new("devpts", Path::new("/dev/pts"), MountFlags::NOSUID | MountFlags::NOEXEC, &options)
 }

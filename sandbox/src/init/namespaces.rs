@@ -28,7 +28,7 @@ pub(super) fn enter(setup: &Setup, control: &UnixStream) -> Result<(), Error> {
     if setup.plan.identity.is_rootless() {
         enter_user_namespace(setup.plan.identity.id())?;
     }
-    unshare(UnshareFlags::NEWNS, "mount")?;
+    own_mounts()?;
     unshare(UnshareFlags::NEWPID, "pid")?;
     unshare(UnshareFlags::NEWNET, "network")?;
     unshare(UnshareFlags::NEWIPC, "ipc")?;
@@ -46,6 +46,11 @@ pub(super) fn enter(setup: &Setup, control: &UnixStream) -> Result<(), Error> {
         fs::write(entrance, "0").step(Layer::Control, format_args!("join {}", entrance.display()))?;
     }
     Ok(())
+}
+
+/// Gives the calling thread, and all that it starts, a copy of the mounts.
+pub(super) fn own_mounts() -> Result<(), Error> {
+    unshare(UnshareFlags::NEWNS, "mount")
 }
 
 fn enter_user_namespace(inside: u32) -> Result<(), Error> {

@@ -1,4 +1,4 @@
-//! Giving up every privilege, for init and so for all that it starts.
+//! Giving up every privilege, for a thread of init and so for all that it starts.
 
 use caps::CapSet;
 use rustix::io::Errno;
@@ -30,7 +30,7 @@ pub(super) fn drop_all(setup: &Setup) -> Result<(), Error> {
             result => result.step(Identity, "empty the capability bounding set")?,
         }
     }
-    // These calls change one thread, which is all that there is.
+    // These calls change the calling thread alone.
     if let Some((user, group)) = setup.plan.identity.owner() {
         set_thread_groups(&[]).step(Identity, "leave root's groups")?;
         set_thread_res_gid(group, group, group).step(Identity, "change the group id")?;

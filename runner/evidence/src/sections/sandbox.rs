@@ -44,7 +44,9 @@ impl Section for SandboxSection {
         let Some(uid) = held.uid else { return vec![("Sandbox", "none was started".to_owned())] };
         let landlock = match held.landlock_abi {
             Some(abi) => format!("Landlock ABI {abi}"),
-            None => "NO Landlock (this kernel has none, and the spec accepted that)".to_owned(),
+            None => {
+                "NO Landlock (this kernel has none that can be used, and the spec accepted that)".to_owned()
+            }
         };
         let rootless = if held.rootless { " (rootless)" } else { "" };
         let sampled =
