@@ -177,7 +177,7 @@ impl Machine for Tools {
 
     async fn standing(&self) -> Result<Standing, String> {
         let mut standing = Standing::default();
-        standing.change = self.with_tree(|tree, policy| tree.change(policy)).await?.totals();
+        standing.change = self.with_tree(|tree, policy| tree.extent(policy)).await?.totals;
         if let Some(Allowance { began, time, tokens, gateway }) = &self.allowance {
             standing.time = Some((time.saturating_sub(began.elapsed()), *time));
             standing.tokens = gateway.as_ref().map(|gateway| (gateway.tokens_left(), *tokens));
@@ -255,12 +255,12 @@ impl Machine for Tools {
     }
 
     async fn outside_radius(&self) -> Vec<String> {
-        let change = match self.with_tree(|tree, policy| tree.change(policy)).await {
+        let change = match self.with_tree(|tree, policy| tree.extent(policy)).await {
             Ok(change) => change,
             Err(why) => return vec![format!("the change could not be measured: {why}")],
         };
         let mut warnings =
-            Vec::from_iter(self.policy.totals(change.totals()).err().map(|denial| denial.message));
+            Vec::from_iter(self.policy.totals(change.totals).err().map(|denial| denial.message));
         warnings.extend(change.left_out.iter().take(MAX_WARNINGS).map(ToString::to_string));
         if change.left_out.len() > MAX_WARNINGS {
             warnings

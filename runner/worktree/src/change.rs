@@ -10,6 +10,7 @@ use jern_policy::{Policy, RepoPath, Totals};
 
 use crate::draft::Draft;
 use crate::error::Step;
+use crate::extent::Excerpt;
 use crate::git::Git;
 use crate::layout::some_of;
 use crate::listing::{Listed, is_named};
@@ -70,6 +71,7 @@ pub struct Change {
 #[derive(Debug, Default)]
 pub(crate) struct Memory {
     pub(crate) lookout: Lookout,
+    pub(crate) excerpt: Excerpt,
     /// The last scan, and the change that it came to.
     pub(crate) latest: Option<(Scan, Change)>,
     /// The last checkpoint that was within the limits.
@@ -80,10 +82,7 @@ pub(crate) struct Memory {
 impl Change {
     /// The files and lines that count toward the limits.
     pub fn totals(&self) -> Totals {
-        Totals {
-            files: self.files.len() as u64,
-            lines: self.files.iter().map(|file| file.added + file.removed).sum(),
-        }
+        totals(&self.files)
     }
 
     /// A sentence that names the new files which are left out because the agent's own rules ignore them.
@@ -219,7 +218,8 @@ impl WorkTree {
         let mut left_out = scan.skipped.clone();
         let mut change = self.no_change();
         if !pending.is_empty() || !scan.touched.is_empty() || !scan.removed.is_empty() {
-            change.whole_tree = self.stage(scan, pending, memory.latest.as_ref(), &mut left_out)?;
+            change.whole_tree =
+                self.stage(Draft::new(self)?, scan, pending, memory, &mut left_out)?.finish()?;
             change.kept_tree = change.whole_tree.clone();
             change.files = self.compare(&self.start.tree, &change.whole_tree)?;
         }
@@ -272,11 +272,19 @@ impl Git {
         }
         let output =
             self.call(&["diff-tree", "-r", "-z", "-M", "--raw", "--numstat", before, after]).bytes()?;
-        parse_diff(&output).ok_or_else(|| Error::Git {
-            command: "diff-tree".to_owned(),
-            message: "its output is not understood".to_owned(),
-        })
+        read_diff("diff-tree", &output)
     }
+}
+
+pub(crate) fn totals(files: &[FileChange]) -> Totals {
+    Totals { files: files.len() as u64, lines: files.iter().map(|file| file.added + file.removed).sum() }
+}
+
+pub(crate) fn read_diff(command: &str, output: &[u8]) -> Result<Vec<FileChange>, Error> {
+    parse_diff(output).ok_or_else(|| Error::Git {
+        command: command.to_owned(),
+        message: "its output is not understood".to_owned(),
+    })
 }
 
 /// Moves what is outside the radius, or withheld, to `left_out`. Returns the rest, unless that is everything.

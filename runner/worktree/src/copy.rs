@@ -93,7 +93,7 @@ impl<'a> Copier<'a> {
         in_parallel(entries, copy).into_iter().collect()
     }
 
-    fn copy_entry(&self, Entry { path, stat }: &Entry) -> io::Result<()> {
+    fn copy_entry(&self, Entry { path, stat, .. }: &Entry) -> io::Result<()> {
         match stat.kind() {
             FileType::Directory => self.to.make_folder(path).map(drop),
             FileType::Symlink => self.to.create_link(path, &self.from.link_target(path)?),

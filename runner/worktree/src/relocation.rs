@@ -102,8 +102,7 @@ impl WorkTree {
         if top.is_root() {
             return Err(FileError::unfit(top, "it is the work tree itself; name a file or folder in it"));
         }
-        let mut pending =
-            vec![Entry { path: top.clone(), stat: self.root.stat(top).map_err(with_advice(top))? }];
+        let mut pending = vec![Entry::new(top.clone(), self.root.stat(top).map_err(with_advice(top))?)];
         let mut files = Vec::new();
         let mut folders = Vec::new();
         while let Some(entry) = pending.pop() {

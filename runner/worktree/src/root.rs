@@ -49,9 +49,15 @@ impl From<rustix::fs::Stat> for Stat {
 pub(crate) struct Entry {
     pub(crate) path: RepoPath,
     pub(crate) stat: Stat,
+    /// Whether a listing found a file that has other names too.
+    pub(crate) is_hard_link: bool,
 }
 
 impl Entry {
+    pub(crate) fn new(path: RepoPath, stat: Stat) -> Self {
+        Self { path, stat, is_hard_link: false }
+    }
+
     pub(crate) fn name(&self) -> &[u8] {
         self.path.as_bytes().rsplit(|byte| *byte == b'/').next().unwrap_or_default()
     }
@@ -91,6 +97,12 @@ impl Root {
         Ok(rustix::fs::fstat(self.at(path, OFlags::PATH | OFlags::NOFOLLOW)?)?.into())
     }
 
+    /// The metadata of a file that has no other name.
+    pub(crate) fn stat_if_only_name(&self, path: &RepoPath) -> Option<Stat> {
+        let stat = rustix::fs::fstat(self.at(path, OFlags::PATH | OFlags::NOFOLLOW).ok()?).ok()?;
+        (stat.st_nlink == 1).then(|| stat.into())
+    }
+
     /// A folder's entries, in no order.
     pub(crate) fn list(&self, folder: &RepoPath) -> io::Result<Vec<Entry>> {
         self.list_up_to(folder, MAX_FOLDER_ENTRIES)
@@ -109,7 +121,11 @@ impl Root {
             }
             let opened = listing.fd()?;
             match self.unlocking(folder, || rustix::fs::statat(opened, name, AtFlags::SYMLINK_NOFOLLOW)) {
-                Ok(stat) => entries.push(Entry { path: folder.child(name.to_bytes()), stat: stat.into() }),
+                Ok(stat) => entries.push(Entry {
+                    path: folder.child(name.to_bytes()),
+                    is_hard_link: stat.st_nlink > 1 && !FileType::from_raw_mode(stat.st_mode).is_dir(),
+                    stat: stat.into(),
+                }),
                 Err(Errno::NOENT) => {}
                 Err(error) => return Err(error.into()),
             }

@@ -16,7 +16,7 @@ use crate::walk::{Folder, Walk};
 pub(crate) const MAX_FILE_BYTES: u64 = 50 << 20;
 /// New files past these are left out, the largest first. A file that was there, or was only moved, is not new.
 const MAX_NEW_ENTRIES: usize = 100_000;
-const MAX_NEW_BYTES: u64 = 1 << 30;
+pub(crate) const MAX_NEW_BYTES: u64 = 1 << 30;
 /// A checkpoint names them all, on one line of the trace.
 const MAX_NEW_PATH_BYTES: usize = 16 << 20;
 /// So many newly ignored files and folders are gone through by name. The rest of a folder is named as `*`.
@@ -39,6 +39,8 @@ pub(crate) struct Scan {
     pub(crate) newly_ignored: BTreeSet<RepoPath>,
     /// The outermost of what is ignored, then and now: each folder, and each file written since the start.
     pub(crate) ignored: BTreeSet<RepoPath>,
+    /// Whether a file that is not ignored has several names.
+    pub(crate) has_hard_links: bool,
 }
 
 struct Scanner<'a> {
@@ -128,6 +130,7 @@ impl Scanner<'_> {
                 if *before != entry.stat {
                     self.touch(&entry);
                 }
+                self.scan.has_hard_links |= entry.is_hard_link;
                 self.seen.push(path);
                 continue;
             }
@@ -169,6 +172,7 @@ impl Scanner<'_> {
             // It is touched all the same, so that the patch of what is left out has it.
             self.skip(entry.path.clone(), NO_LONGER_IGNORED);
         }
+        self.scan.has_hard_links |= entry.is_hard_link;
         self.touch(&entry);
         self.arrivals.push(entry);
     }

@@ -133,7 +133,7 @@ impl Reader<'_> {
                     && !start.ignores.names(&entry.path, entry.stat.kind().is_dir())
         };
         let began = Instant::now();
-        let mut pending = vec![Entry { path: top.clone(), stat }];
+        let mut pending = vec![Entry::new(top.clone(), stat)];
         while let Some(entry) = pending.pop() {
             if began.elapsed() > SEARCH_TIME || scope.cancel.is_cancelled() {
                 let why = "the search took too long; search a smaller folder, or give a glob";

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 
 use jern_policy::RepoPath;
 
+use crate::change::Memory;
 use crate::content::Content;
 use crate::draft::Draft;
 use crate::error::Step;
@@ -18,7 +19,7 @@ use crate::listing::{Listed, is_named};
 use crate::room::{BLOCK_BYTES, free_bytes};
 use crate::root::Root;
 use crate::scan::{MAX_FILE_BYTES, Scan, too_large};
-use crate::{Change, Edit, Error, WorkTree, remove_tree};
+use crate::{Edit, Error, WorkTree, remove_tree};
 
 /// The disk that one batch may take, for its copies and their objects.
 const MAX_BATCH_BYTES: u64 = 512 << 20;
@@ -42,27 +43,28 @@ impl Waiting<'_> {
     }
 }
 
-struct Stager<'a> {
+struct Stager<'a, 'd> {
     tree: &'a WorkTree,
     folder: PathBuf,
-    draft: Draft<'a>,
+    draft: Draft<'d>,
     pending: HashMap<&'a RepoPath, &'a Edit>,
     skipped: &'a mut BTreeMap<RepoPath, String>,
 }
 
 impl WorkTree {
-    /// Writes the scanned state, with `pending` as if they were applied, as a git tree. What turns out
-    /// not to fit is added to `skipped`. `earlier` is the last scan, with the change that it came to.
-    pub(crate) fn stage(
-        &self,
+    /// Puts the scanned state in `draft`, with `pending` as if they were applied. What turns out not to fit is
+    /// added to `skipped`.
+    pub(crate) fn stage<'a>(
+        &'a self,
+        draft: Draft<'a>,
         scan: &Scan,
         pending: &[&Edit],
-        earlier: Option<&(Scan, Change)>,
+        memory: &Memory,
         skipped: &mut BTreeMap<RepoPath, String>,
-    ) -> Result<String, Error> {
+    ) -> Result<Draft<'a>, Error> {
         let folder = self.place.folder.join("staging");
         let by_path = pending.iter().map(|edit| (&edit.path, *edit)).collect();
-        let mut stager = Stager { tree: self, folder, draft: Draft::new(self)?, pending: by_path, skipped };
+        let mut stager = Stager { tree: self, folder, draft, pending: by_path, skipped };
         let carried = stager.carry_over_moves(scan)?;
         let mut waiting = Vec::new();
         for (path, stat) in &scan.touched {
@@ -81,13 +83,13 @@ impl WorkTree {
         waiting.sort_by_cached_key(|file| (!self.start.files.contains_key(file.path), file.size));
 
         let unfit = stager.add_what_fits(&waiting)?;
-        stager.keep_or_skip(unfit, scan, earlier)?;
+        stager.keep_or_skip(unfit, scan, memory)?;
         stager.remove_what_is_gone(scan);
-        stager.draft.finish()
+        Ok(stager.draft)
     }
 }
 
-impl<'a> Stager<'a> {
+impl<'a> Stager<'a, '_> {
     fn edit_of(&self, path: &RepoPath) -> Option<&'a Edit> {
         self.pending.get(path).copied()
     }
@@ -211,15 +213,18 @@ impl<'a> Stager<'a> {
     }
 
     /// A file that has no room now keeps what the last look stored, if it has not changed since.
-    fn keep_or_skip(
-        &mut self,
-        unfit: Vec<&RepoPath>,
-        scan: &Scan,
-        earlier: Option<&(Scan, Change)>,
-    ) -> Result<(), Error> {
+    fn keep_or_skip(&mut self, unfit: Vec<&RepoPath>, scan: &Scan, memory: &Memory) -> Result<(), Error> {
         let mut unfit: HashSet<_> = unfit.into_iter().collect();
-        if let Some((earlier, change)) = earlier.filter(|_| !unfit.is_empty()) {
-            for file in self.tree.compare(&self.tree.start.tree, &change.whole_tree)? {
+        if unfit.is_empty() {
+            return Ok(());
+        }
+        let mut looks =
+            Vec::from_iter(memory.excerpt.latest.iter().map(|(scan, files)| (scan, files.clone())));
+        if let Some((scan, change)) = &memory.latest {
+            looks.push((scan, self.tree.compare(&self.tree.start.tree, &change.whole_tree)?));
+        }
+        for (earlier, files) in looks {
+            for file in files {
                 let is_as_it_was = earlier.touched.get(&file.path) == scan.touched.get(&file.path)
                     && !self.tree.start.by_setup.contains_key(&file.path)
                     && self.edit_of(&file.path).is_none();

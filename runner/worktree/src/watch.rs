@@ -1,10 +1,10 @@
-//! Sparing a large tree its scan while nothing in it has been written.
+//! Sparing a large tree its scan while little in it has been written.
 //!
 //! Every folder is watched, ignored ones too, since a hard link there leads to a tracked file. What is
-//! heard only decides whether to scan. A write through a memory map, or to an open file whose folder has
+//! heard decides whether to scan, or which files to look at. A write through a memory map, or to an open file whose folder has
 //! been removed, may go unheard, so a checkpoint always scans.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
@@ -13,12 +13,13 @@ use jern_policy::RepoPath;
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
+use crate::rescan::{MAX_FILES, rescan};
 use crate::root::{Root, by_descriptor};
 use crate::scan::{Scan, scan};
 use crate::start::Start;
 
 /// A smaller tree is scanned in a few milliseconds.
-const FEWEST_FILES: usize = 1000;
+pub(crate) const FEWEST_FILES: usize = 1000;
 const MAX_FOLDERS: usize = 100_000;
 /// The quota of watches is the user's, and a rootless agent's own programs draw on it too.
 const SHARE_OF_QUOTA: usize = 4;
@@ -47,9 +48,15 @@ impl Lookout {
             *self = Watch::start(root).map_or(Self::Blind, |watch| Self::Watching(watch, None));
         }
         if let Self::Watching(watch, latest) = self {
-            match watch.was_quiet(root) {
-                Ok(true) => return Scan::clone(latest.get_or_insert_with(|| scan(root, start).into())),
-                Ok(false) => return Scan::clone(latest.insert(scan(root, start).into())),
+            match watch.listen(root) {
+                Ok(heard) => {
+                    let updated = match (latest.take(), heard) {
+                        (Some(scan), Heard::Files(written)) if written.is_empty() => Some(*scan),
+                        (Some(scan), Heard::Files(written)) => rescan(root, start, *scan, &written),
+                        (None, _) | (_, Heard::More) => None,
+                    };
+                    return Scan::clone(latest.insert(updated.unwrap_or_else(|| scan(root, start)).into()));
+                }
                 Err(_) => *self = Self::Blind,
             }
         }
@@ -61,6 +68,55 @@ impl Lookout {
         if let Self::Watching(_, latest) = self {
             *latest = None;
         }
+    }
+}
+
+/// What has happened since the last look.
+#[derive(Debug, PartialEq, Eq)]
+enum Heard {
+    /// These files were written or made, and nothing else.
+    Files(BTreeSet<RepoPath>),
+    More,
+}
+
+/// Sums up events.
+#[derive(Default)]
+struct Ear {
+    written: BTreeSet<RepoPath>,
+    made: BTreeSet<RepoPath>,
+    /// The cookie of a rename whose second half has yet to come.
+    moving: Option<u32>,
+    is_more: bool,
+}
+
+impl Ear {
+    /// A name that is lost may have been a hard link, through which another file was written. So the only
+    /// rename that is followed is an editor's: of a file just made, to a name of which nothing was heard.
+    fn hear(&mut self, what: ReadFlags, cookie: u32, path: Option<RepoPath>) {
+        let moving = self.moving.take();
+        let Some(path) = path.filter(|_| !self.is_more && !what.contains(ReadFlags::ISDIR)) else {
+            self.is_more = true;
+            return;
+        };
+        let is_followed = if what.contains(ReadFlags::MOVED_TO) {
+            moving == Some(cookie) && self.written.insert(path)
+        } else if moving.is_some() || what.contains(ReadFlags::DELETE) {
+            false
+        } else if what.contains(ReadFlags::MOVED_FROM) {
+            self.moving = Some(cookie);
+            self.made.remove(&path) && self.written.remove(&path)
+        } else {
+            if what.contains(ReadFlags::CREATE) {
+                self.made.insert(path.clone());
+            }
+            self.written.insert(path);
+            true
+        };
+        self.is_more = !is_followed || self.written.len() > MAX_FILES;
+    }
+
+    fn heard(self) -> Heard {
+        if self.is_more || self.moving.is_some() { Heard::More } else { Heard::Files(self.written) }
     }
 }
 
@@ -80,16 +136,19 @@ impl Watch {
         watch.cover(root, vec![RepoPath::default()]).map(|()| watch)
     }
 
-    /// Whether nothing has been written since this was last asked. New folders are watched from now on.
-    fn was_quiet(&mut self, root: &Root) -> io::Result<bool> {
+    /// What has happened since this was last asked. New folders are watched from now on.
+    fn listen(&mut self, root: &Root) -> io::Result<Heard> {
+        let mut ear = Ear::default();
         let mut buffer = [MaybeUninit::uninit(); 16 << 10];
         let (mut events, mut arrived) = (inotify::Reader::new(&self.events, &mut buffer), Vec::new());
-        for heard in 0..MAX_EVENTS {
+        for _ in 0..MAX_EVENTS {
             let event = match events.next() {
-                Err(Errno::AGAIN) => return self.cover(root, arrived).map(|()| heard == 0),
+                Err(Errno::AGAIN) => return self.cover(root, arrived).map(|()| ear.heard()),
                 event => event?,
             };
             let (what, folder) = (event.events(), self.folders.get(&event.wd()));
+            let path = folder.zip(event.file_name()).map(|(folder, name)| folder.child(name.to_bytes()));
+            ear.hear(what, event.cookie(), path.clone());
             if what.contains(ReadFlags::QUEUE_OVERFLOW) {
                 break;
             } else if what.contains(ReadFlags::IGNORED) {
@@ -97,13 +156,11 @@ impl Watch {
             } else if what.contains(ReadFlags::ISDIR)
                 && what.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO)
             {
-                arrived.extend(
-                    folder.zip(event.file_name()).map(|(folder, name)| folder.child(name.to_bytes())),
-                );
+                arrived.extend(path);
             }
         }
         // Events were lost, or have not stopped coming.
-        Self::start(root).map(|anew| *self = anew).map(|()| false)
+        Self::start(root).map(|anew| *self = anew).map(|()| Heard::More)
     }
 
     /// Watches these folders and all beneath them. One that has moved keeps its watch, and gets its new path.
@@ -152,7 +209,15 @@ mod tests {
     use super::*;
 
     const PATH: &str = "(src|ignored|new)(/(a|b)){0,3}";
-    const OPERATIONS: [&str; 8] = [
+    const OPERATIONS: [&str; 16] = [
+        "echo more >> src/b",
+        "echo new > $a.txt",
+        "sed -i s/1/11/ $a src/b",
+        "echo '*.txt' >> $a/.gitignore",
+        "ln $a draft && echo unseen >> draft && mv -T draft $b",
+        "ln $a $b.txt && echo unseen >> $b.txt && sed -i s/1/11/ $b.txt",
+        "ln $a t && echo unseen >> t && mv t $b.txt && echo 1 > t && mv t $b.txt",
+        "mkdir -p .git; echo 1 > .git/lock; mv .git/lock .git/index; ln $a .git/link; echo 2 >> .git/link",
         "echo more >> $a",
         "rm -r $a",
         "mv -T $a $b",
@@ -190,15 +255,42 @@ mod tests {
         let mut tree = Tree::new();
         tree.sh("cat src/b; ls -lR");
         let Lookout::Watching(watch, _) = &mut tree.3 else { unreachable!() };
-        assert!(watch.was_quiet(&tree.1).unwrap());
+        assert_eq!(watch.listen(&tree.1).unwrap(), Heard::Files(BTreeSet::new()));
         tree.sh("for n in $(seq 9000); do : > ignored/x; : > ignored/y; done; mkdir -p new/a");
         assert!(tree.is_seen_as_it_is());
         tree.sh("echo late > new/a/file");
         assert!(tree.is_seen_as_it_is());
     }
 
+    #[test]
+    fn plain_writes_need_no_scan() {
+        let mut tree = Tree::new();
+        tree.sh("echo 1 > ignored/a/log");
+        let mut earlier = tree.3.scan(&tree.1, &tree.2);
+        for script in
+            ["echo 2 >> src/b", "sed -i s/1/22/ src/a/a", "echo 1 > src/new", "echo 2 >> ignored/a/log"]
+        {
+            tree.sh(script);
+            let Lookout::Watching(watch, _) = &mut tree.3 else { unreachable!() };
+            let Heard::Files(written) = watch.listen(&tree.1).unwrap() else { panic!("{script}") };
+            earlier = rescan(&tree.1, &tree.2, earlier, &written).expect(script);
+            assert_eq!(earlier, scan(&tree.1, &tree.2), "{script}");
+        }
+    }
+
+    #[test]
+    fn a_write_under_a_name_that_has_gone_to_another_file_is_seen() {
+        let mut tree = Tree::new();
+        tree.sh("ln src/b src/link");
+        let mut open = std::fs::File::options().append(true).open(tree.0.path().join("src/link")).unwrap();
+        tree.sh("rm src/link; echo other > src/link");
+        assert!(tree.is_seen_as_it_is());
+        io::Write::write_all(&mut open, b"more").unwrap();
+        assert!(tree.is_seen_as_it_is());
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
         fn a_watched_tree_reads_as_a_scanned_one(steps in prop::collection::vec((0..OPERATIONS.len(), PATH, PATH, any::<bool>()), 1..30)) {

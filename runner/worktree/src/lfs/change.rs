@@ -42,6 +42,7 @@ impl WorkTree {
     pub fn withhold_lfs(&self, why: &str) {
         let mut memory = self.memory();
         memory.latest = None;
+        memory.excerpt.latest = None;
         *self.lfs_obstacle.lock().unwrap_or_else(PoisonError::into_inner) = Some(why.to_owned());
     }
 
