@@ -23,6 +23,7 @@ def measure(lab: Lab) -> Iterator[str]:
     if not chromium:
         sys.exit("chromium-headless-shell is not installed.")
     playwright = lab.client("browse", "playwright", chromium, lab.peers / "playwright-mcp")
+    agent_browser = lab.client("browse", "agent-browser", chromium, lab.peers / "agent-browser")
 
     def ours() -> Any:
         ran = lab.run(lab.attempt(lab.small, lab.client("browse", "jern")))
@@ -34,6 +35,7 @@ def measure(lab: Lab) -> Iterator[str]:
     contenders = {
         OURS: ours,
         "Playwright MCP": lambda: lab.run(playwright).result(),
+        "agent-browser": lambda: lab.run(agent_browser).result(),
         "raw DevTools": lambda: lab.run(lab.client("browse", "raw", chromium)).result(),
     }
     sessions = in_turns(7, contenders)

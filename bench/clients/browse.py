@@ -1,4 +1,4 @@
-"""Serves a page, and times one browser on it: `jern`, `playwright CHROMIUM PROGRAM` or `raw CHROMIUM`."""
+"""Serves a page, and times one browser on it: `jern`, `raw CHROMIUM`, or a peer's name, CHROMIUM and PROGRAM."""
 
 import json
 import sys
@@ -65,12 +65,43 @@ class Playwright(Client):
         return self.act("browser_click", target=selector)
 
 
+class AgentBrowser(Client):
+    """Its replies do not hold the page either."""
+
+    def __init__(self, chromium: str, program: str) -> None:
+        settings = [f"AGENT_BROWSER_EXECUTABLE_PATH={chromium}", "AGENT_BROWSER_ARGS=--no-sandbox"]
+        super().__init__(["env", *settings, "AGENT_BROWSER_IDLE_TIMEOUT_MS=60000", program, "mcp"])
+
+    def act(self, tool: str, **arguments: object) -> str:
+        self.call(tool, **arguments)
+        return self.call("agent_browser_snapshot", interactive=False)
+
+    def open(self, url: str) -> str:
+        return self.act("agent_browser_open", url=url)
+
+    def type(self, selector: str, text: str) -> str:
+        return self.act("agent_browser_fill", selector=selector, text=text)
+
+    def click(self, selector: str) -> str:
+        return self.act("agent_browser_click", selector=selector)
+
+    def close(self) -> None:
+        # Its daemon would outlive the server.
+        self.call("agent_browser_close")
+        super().close()
+
+
 def main() -> None:
     own_start = time.monotonic() - time.process_time()
     site = ThreadingHTTPServer(("127.0.0.1", 0), Site)
     threading.Thread(target=site.serve_forever, daemon=True).start()
     url = f"http://127.0.0.1:{site.server_port}"
-    kinds: dict[str, type[Jern | Playwright | Raw]] = {"jern": Jern, "playwright": Playwright, "raw": Raw}
+    kinds: dict[str, type[Jern | Playwright | AgentBrowser | Raw]] = {
+        "jern": Jern,
+        "playwright": Playwright,
+        "agent-browser": AgentBrowser,
+        "raw": Raw,
+    }
     launched = time.monotonic()
     browser, times = kinds[sys.argv[1]](*sys.argv[2:]), defaultdict(list)
 
