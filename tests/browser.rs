@@ -290,6 +290,14 @@ fn the_console_gives_what_went_wrong() {
 }
 
 #[test]
+fn the_console_fills_in_a_format() {
+    let page = "<script>console.log('%cKey %s is 100% in %o, %s', 'color: red', 'a', [1]); console.log('%d%', 5, 'done')</script>";
+    let (world, spec) = site(&[("page", page)]);
+    let run = world.calls(spec, json!([open("page"), ["browser_console", {}]])).ok();
+    run.replied(&["Title", "log: Key a is 100% in [1], %s\nlog: 5% done"]);
+}
+
+#[test]
 fn a_react_application_keeps_what_was_typed_through_a_hot_reload() {
     let world = World::with_toolchains();
     let app = "import React from 'react'; import { createRoot } from 'react-dom/client'; import './style.css';

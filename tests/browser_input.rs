@@ -54,6 +54,31 @@ fn a_menu_that_opens_on_hover_can_be_used() {
 }
 
 #[test]
+fn a_menu_that_only_a_script_knows_of_is_found_by_its_words() {
+    let page = "<p>All our products</p><div id=menu><span>Products</span></div><iframe src=http://other.test/inner.html></iframe><script>
+        menu.addEventListener('mouseenter', () => menu.insertAdjacentHTML('beforeend', '<ul><li>Tea <b>kettles</b></ul>'));
+        menu.addEventListener('click', e => document.title = 'picked ' + e.target.closest('li').textContent)</script>";
+    let inner = "<p onclick=\"this.textContent = 'paid'\">Pay now</p>";
+    let (world, spec) = site(&[("page", page), ("inner", inner)]);
+    let calls = json!([
+        open("page"),
+        click("text=Tea kettles"),
+        act("hover", "text=Products"),
+        click("text=\"tea  kettles\""),
+        click("text=Pay"),
+        click("li:has-text('Tea')"),
+    ]);
+    world.calls(spec, calls).ok().replied(&[
+        "Title",
+        "ERROR no element matches",
+        "Products\nTea kettles",
+        "Title: picked Tea kettles",
+        "paid",
+        "ERROR or text= and the words",
+    ]);
+}
+
+#[test]
 fn each_kind_of_click_causes_its_own_events() {
     let page = "<p id=row ondblclick=''>row</p><p id=log></p><script>for (const kind of ['click', 'dblclick', 'contextmenu'])
         row.addEventListener(kind, e => log.append(`${kind}:${e.button} `))</script>";

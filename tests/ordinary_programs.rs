@@ -25,6 +25,14 @@ fn a_server_binds_a_low_port_while_allowed_hosts_are_still_reached() {
 }
 
 #[test]
+fn a_server_binds_the_ports_that_the_runner_itself_serves() {
+    let script = "curl -s 127.0.0.1:53/a.txt 127.0.0.1:443/a.txt";
+    let run =
+        World::new().sh(&format!("{}\n{}\n{script}", serve("127.0.0.1", 53), serve("127.0.0.1", 443))).ok();
+    assert_eq!(run.log(), "one\none\n");
+}
+
+#[test]
 fn a_server_binds_an_allowed_port_on_every_address() {
     let world = World::new();
     let spec = world.origin();
@@ -75,6 +83,13 @@ fn the_address_sanitizer_finds_a_leak_and_passes_a_clean_program() {
             printf '#include <stdlib.h>\nint main(){for(int i=0;i<9;i++)malloc(7);}' >l.c; gcc -w -fsanitize=address l.c -o l; ./l || true";
         assert_has(&world.sh(script).ok().log(), &["clean 0\n", "detected memory leaks"]);
     });
+}
+
+#[test]
+fn the_other_sanitizers_pass_a_clean_program() {
+    let script = "cd /tmp; echo 'int main(){return 0;}' >m.c
+        for kind in thread undefined leak; do gcc -fsanitize=$kind m.c -o m && ./m; echo $kind $?; done";
+    assert_eq!(World::new().sh(script).ok().log(), "thread 0\nundefined 0\nleak 0\n");
 }
 
 #[test]
@@ -133,7 +148,13 @@ fn a_switch_that_would_change_a_protected_path_is_refused_whole() {
     for change in ["echo 2 >locked/x", "rm locked/x"] {
         let world = with_locked_folder();
         branch(&world, change);
-        let commands = ["git checkout other", "git merge other", "git reset --hard other"];
+        let commands = [
+            "git checkout other",
+            "git checkout -f other",
+            "git merge other",
+            "git cherry-pick other",
+            "git reset --hard other",
+        ];
         let calls: Vec<_> = commands.iter().map(|command| json!(["shell", {"command": command}])).collect();
         let run = world.calls(json!({}), calls.into()).ok();
         for reply in run.replies() {

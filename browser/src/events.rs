@@ -336,7 +336,7 @@ fn console_entry(method: &str, params: &Value) -> Option<Entry> {
         "Runtime.consoleAPICalled" => {
             let level = if params["type"] == "assert" { "error".to_owned() } else { text(&params["type"]) };
             let words: Vec<_> = params["args"].as_array()?.iter().take(20).map(describe).collect();
-            Some(Entry::Console { level, text: short(&words.join(" ")) })
+            Some(Entry::Console { level, text: short(&formatted(&words)) })
         }
         "Runtime.exceptionThrown" => Some(Entry::Exception { text: exception(&params["exceptionDetails"]) }),
         // The browser's own remarks. Those on the network repeat what its events say.
@@ -354,6 +354,30 @@ fn console_entry(method: &str, params: &Value) -> Option<Entry> {
 
 pub(crate) fn exception(details: &Value) -> String {
     details.get("exception").map_or_else(|| text(&details["text"]), describe)
+}
+
+/// The arguments of a console call, with the later ones put in for the first one's `%s` and the like.
+fn formatted(words: &[String]) -> String {
+    let Some((mut format, arguments)) = words.split_first().map(|(first, rest)| (first.as_str(), rest))
+    else {
+        return String::new();
+    };
+    let mut arguments = arguments.iter();
+    let mut line = String::new();
+    while let Some((before, after)) = format.split_once('%') {
+        line += before;
+        format = after;
+        if after.starts_with(['s', 'd', 'i', 'f', 'o', 'O', 'c'])
+            && let Some(argument) = arguments.next()
+        {
+            // `%c` takes a style.
+            line += if after.starts_with('c') { "" } else { argument };
+            format = &after[1..];
+        } else {
+            line.push('%');
+        }
+    }
+    arguments.fold(line + format, |line, argument| line + " " + argument)
 }
 
 /// A remote object, much as the console would print it.

@@ -15,6 +15,7 @@ impl Gate {
              What you change becomes a patch for review; you need not commit or push."
                 .to_owned(),
             "The tools that read also reach /tmp, and /home/agent, where setup puts dependencies such as .venv.".to_owned(),
+            "The tools that edit reach only /workspace. A scratch file there counts as a change until you delete it.".to_owned(),
             "A policy governs this attempt, and you cannot change it.".to_owned(),
             format!("- Tools: {}.", tools.join(", ")),
             commands(policy),

@@ -117,6 +117,10 @@ impl Policy {
                     format!("{why}. shell_allow in {source} matches only a plain command"),
                     Remedy::add("allow", "shell"),
                 ),
+                (None, Ok(_)) if command.split(' ').next().is_some_and(|word| word.contains('=')) => (
+                    format!("it begins by setting a variable, as no entry of shell_allow in {source} does; give the value as an argument"),
+                    Remedy::add("shell_allow", command),
+                ),
                 (None, Ok(_)) => (format!("it matches no entry of shell_allow in {source}"), Remedy::add("shell_allow", command)),
             };
             self.pinned.denies(format!("this command is not allowed: {why}. Allowed: {}", listed(entries)), remedy)

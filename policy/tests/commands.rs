@@ -51,6 +51,12 @@ fn no_expansion_runs_a_second_command() {
 }
 
 #[test]
+fn a_variable_before_an_allowed_command_is_named_as_the_obstacle() {
+    assert!(narrow().command("CI=1 printenv").is_ok());
+    assert!(narrow().command("CI=1 ls").unwrap_err().message.contains("setting a variable"));
+}
+
+#[test]
 fn a_sequence_of_characters_cannot_undo_a_quote() {
     assert_eq!(bash(&narrow().shell_line("echo {Z..a}'$HOME'").unwrap()).0, "{Z..a}$HOME\n");
 }

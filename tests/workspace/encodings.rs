@@ -50,3 +50,15 @@ fn latin_1_takes_a_new_letter() {
     assert_eq!(replies[0], "old.ini:1:café");
     assert_eq!(bytes, b"caf\xe9 cr\xe8me\n");
 }
+
+#[test]
+fn grep_reads_each_file_in_its_own_encoding() {
+    let world = World::new();
+    let utf_16: Vec<_> = "\u{feff}name=太郎\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    world
+        .write("repo/a.ini", SHIFT_JIS)
+        .write("repo/b.ini", utf_16)
+        .write("repo/c.ini", b"name=\x1b$BB@O:\x1b(B\n");
+    let run = world.calls(json!({}), json!([["grep", {"pattern": "太郎"}]])).ok();
+    run.replied(&["a.ini:1:名前=太郎\nb.ini:1:name=太郎\nc.ini:1:name=太郎"]);
+}

@@ -1,9 +1,10 @@
 // Writing a selector that finds exactly one element, and finding elements by selector.
-// `a >>> b` means `b` within the shadow root or the frame of `a`.
+// `a >>> b` means `b` within the shadow root or the frame of `a`. `text=Words` means what shows those words.
 /* global Node$, Element$, isFrame, isVisible, rootWithin, hold, brief */
 /* exported setOuterPath, selectorFor, foreignFrame, firstMatch, lookFor */
 
 const INTO = " >>> ";
+const BY_TEXT = "text=";
 const LONGEST_KEY = 100;
 
 /** The selector of this world's own frame, from the top. It is empty in the main frame. */
@@ -132,6 +133,21 @@ function focused() {
 }
 
 /**
+ * The innermost elements that hold some words, in any case. Those that hold nothing else come first.
+ * @param {ParentNode} root
+ * @param {string} words
+ */
+function holding(root, words) {
+  const plain = (/** @type {string} */ text) => text.replace(/\s+/g, " ").trim().toLowerCase();
+  const wanted = plain(words.replace(/^(["'])(.*)\1$/s, "$2"));
+  const textOf = (/** @type {Element} */ element) => plain(Node$.textContent(element));
+  const holds = (/** @type {Element} */ element) => textOf(element).includes(wanted);
+  const isInnermost = (/** @type {Element} */ element) => holds(element) && ![...Element$.children(element)].some(holds);
+  const found = [...root.querySelectorAll(":not(script, style, title)")].filter(isInnermost);
+  return [...found.filter((element) => textOf(element) === wanted), ...found.filter((element) => textOf(element) !== wanted)];
+}
+
+/**
  * The first match that is visible, or else the first that `isAlsoFit`. A selector that matches nothing visible in the
  * document is tried in each shadow root and frame too. Null stands for the focus.
  * @param {string | null} selector
@@ -141,7 +157,7 @@ function focused() {
 function firstMatch(selector, isAlsoFit = () => false) {
   if (selector === null) return focused();
   /** @type {(roots: ParentNode[], part: string) => Element[]} */
-  const query = (roots, part) => roots.flatMap((root) => [...root.querySelectorAll(part)]);
+  const query = (roots, part) => roots.flatMap((root) => (part.startsWith(BY_TEXT) ? holding(root, part.slice(BY_TEXT.length)) : [...root.querySelectorAll(part)]));
   /** @type {[Element, string][]} */
   const frames = [];
   /** @type {(elements: Element[], rest: string) => ParentNode[]} */
@@ -161,7 +177,7 @@ function firstMatch(selector, isAlsoFit = () => false) {
       matches = matches.concat(query(roots, last));
     }
   } catch {
-    return { refusal: `${selector} is not a CSS selector; use one that a read-back lists after =>` };
+    return { refusal: `${selector} is not a CSS selector; use one that a read-back lists after =>, or text= and the words that the element shows` };
   }
   const element = matches.find(isVisible) ?? matches.find(isAlsoFit);
   if (element) return { element, matches: matches.length };

@@ -36,7 +36,7 @@ struct Read {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Click {
-    /// As listed after => in the read-back, or any CSS selector.
+    /// As listed after => in the read-back, or any CSS selector. For what is not listed, text= and the words that it shows.
     selector: String,
     /// Leave it out for a plain click. After hover, the mouse stays there.
     #[serde(default)]
