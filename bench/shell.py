@@ -1,7 +1,7 @@
 """A `shell` call with its radius check, beside `git status`."""
 
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from lab import Lab
@@ -29,5 +29,6 @@ def measure(lab: Lab) -> Iterator[str]:
         return statistics.median(1000 * lab.run(["git", "-C", repo, "status", "--short"]).seconds for _ in range(9))
 
     for work, (command, must) in WORK.items():
-        samples = in_turns(5, {OURS: partial(ours, command), "git status": git_status})
+        contenders: dict[str, Callable[[], float]] = {OURS: partial(ours, command), "git status": git_status}
+        samples = in_turns(5, contenders)
         yield race(f"{work}, {FILES:,} tracked files", "ms", samples, "git status", must)
