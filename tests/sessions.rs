@@ -96,6 +96,31 @@ fn a_failed_setup_loses_none_of_the_sessions_work() {
     assert_eq!(run.paths("changed"), ["a.txt"]);
 }
 
+#[test]
+fn a_published_session_adds_its_commits_to_one_branch() {
+    let world = World::new();
+    let spec = world.github();
+    let first = world.sh_with(spec.clone(), "echo two >>a.txt; touch dropped").ok();
+    let second = world.sh_with(merged(spec, after("last")), "rm dropped; touch b").ok();
+    assert_eq!(second.paths("changed"), ["a.txt", "b"]);
+    let commits = [&second, &first].map(|run| run.fact("/published/commit").as_str().unwrap().to_owned());
+    assert_eq!(world.outside("git -C remote.git rev-list main..work").lines().collect::<Vec<_>>(), commits);
+    assert_eq!(world.outside("git -C remote.git diff --name-only main work"), "a.txt\nb\n");
+    assert_eq!(world.github_log("POST", "/check-runs")[1]["head_sha"], commits[0]);
+}
+
+#[test]
+fn a_branch_that_is_continued_without_the_flag_gets_its_total_in_the_pull_request() {
+    let world = World::new();
+    world.baseline(json!({"max_files_edited": 2}));
+    let spec = world.github();
+    world.sh_with(spec.clone(), "echo 1 | tee 1 2").ok();
+    assert_lacks(world.github_log("POST", "/pulls")[0]["body"].as_str().unwrap(), &["whole branch"]);
+    assert_eq!(world.sh_with(spec, "echo 3 >3").ok().paths("changed"), ["3"]);
+    let edits = world.github_log("PATCH", "/pulls/1");
+    assert_has(edits[0]["body"].as_str().unwrap(), &["whole branch", "3 files, 3 lines changed"]);
+}
+
 /// A repository whose test passes once `a.txt` has the line `fixed`.
 fn failing() -> World {
     let world = World::new();

@@ -60,7 +60,7 @@ impl Listener {
     }
 
     /// Takes the command's own output.
-    pub(crate) fn tap(&self) -> Box<dyn FnMut(&[u8]) + Send> {
+    pub(crate) fn tap(&self) -> jern_mcp::Sink {
         let heard = self.heard.clone();
         Box::new(move |bytes| {
             let mut heard = lock(&heard);
