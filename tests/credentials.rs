@@ -63,8 +63,9 @@ fn a_credential_is_added_only_in_its_phases() {
         world.sh_with(merged(spec, setup), "curl -s https://docs.test/agent; echo 2 >a.txt").ok();
         world.api_log().lines().map(|line| line.ends_with(TOKEN)).collect::<Vec<_>>()
     };
-    assert_eq!(sent(json!({})), [false, true, true]);
-    assert_eq!(sent(json!({"phases": ["setup"]})), [true, false, false]);
+    // Setup, the agent, and the tests with the change and without it.
+    assert_eq!(sent(json!({})), [false, true, true, true]);
+    assert_eq!(sent(json!({"phases": ["setup"]})), [true, false, false, false]);
 }
 
 #[test]

@@ -67,7 +67,11 @@ impl Context {
             return text;
         }
         let text = self.machine.redacted(&text);
-        let shown = first_lines(&text, ROOM);
+        let mut shown = first_lines(&text, ROOM);
+        // A long line is cut within, since leaving it all out could leave the reply with nothing.
+        if shown.len() < ROOM / 2 {
+            shown = head(&text, ROOM);
+        }
         if shown.len() == text.len() {
             return text;
         }

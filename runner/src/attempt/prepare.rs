@@ -79,7 +79,7 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
     let policy_files = policy_files.with_repository(&tree.policy_root())?;
     // A published attempt starts from a commit, whatever its folder holds.
     let mut copied =
-        plan.source.folder().filter(|_| plan.source.reference.is_none() && plan.publish.is_none());
+        plan.source.as_on_disk().filter(|_| plan.publish.is_none());
     if let Some(commit) = resume::first_commit(&plan, &tree) {
         tree.discard();
         (tree, base) = match make(Some(commit)).await {

@@ -12,7 +12,7 @@ use crate::runs;
 /// The commit that the session began at, if `tree` is anything else and that commit was all that it began with.
 pub(super) fn first_commit<'a>(plan: &'a Plan, tree: &WorkTree) -> Option<&'a str> {
     let repo = plan.previous.as_ref()?.receipt.repo().filter(|repo| !repo.dirty)?;
-    let as_on_disk = plan.source.folder().filter(|_| plan.source.reference.is_none());
+    let as_on_disk = plan.source.as_on_disk();
     let has_edits = || as_on_disk.is_some_and(|folder| jern_worktree::is_dirty(folder).unwrap_or(false));
     repo.commit.as_deref().filter(|commit| tree.commit() != Some(commit) || has_edits())
 }

@@ -40,6 +40,11 @@ impl Source {
         }
     }
 
+    /// The folder, if its files are taken as they are on disk and not from a commit.
+    pub(crate) fn as_on_disk(&self) -> Option<&Path> {
+        self.folder().filter(|folder| self.reference.is_none() && !is_bare(folder))
+    }
+
     /// The source as it may be shown: an absolute path, or a URL without its login.
     pub(crate) fn shown(&self) -> String {
         self.address.shown()
@@ -51,9 +56,6 @@ impl Source {
         commit: Option<&str>,
         private: Vec<PathBuf>,
     ) -> Result<Origin, Fault> {
-        let is_bare = |folder: &Path| {
-            folder.join("HEAD").is_file() && folder.join("objects").is_dir() && folder.join("refs").is_dir()
-        };
         let reference = commit.map(str::to_owned).or(self.reference.clone());
         let Some(folder) = self.folder().filter(|folder| !is_bare(folder)) else {
             return Ok(Origin::Remote { remote: self.address.remote("repo.token").await?, reference });
@@ -64,6 +66,10 @@ impl Source {
             Some(reference) => Origin::Commit { path: folder.to_owned(), reference },
         })
     }
+}
+
+fn is_bare(folder: &Path) -> bool {
+    folder.join("HEAD").is_file() && folder.join("objects").is_dir() && folder.join("refs").is_dir()
 }
 
 impl Address {
