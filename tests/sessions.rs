@@ -202,7 +202,7 @@ fn the_proof_covers_the_whole_session() {
 fn a_task_file_is_read_as_people_save_it() {
     let world = World::new();
     let utf16: Vec<u8> = "\u{feff}né\r\nb\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for content in ["né\nb\n".as_bytes(), "\u{feff}né\r\nb".as_bytes(), &utf16] {
+    for content in ["né\nb\n".as_bytes(), "\u{feff}né\r\nb".as_bytes(), "né\rb".as_bytes(), &utf16] {
         let run = world
             .write("task", content)
             .dry_run("repo", &["--task-file", "task"], "echo \"[$JERN_TASK]\"")

@@ -95,13 +95,13 @@ impl World {
     pub(crate) fn s3(&self) -> &'static str {
         let identity = json!({"name": "t", "credentials": [{"accessKey": "test-key", "secretKey": "test-secret"}], "actions": ["Admin", "Read", "Write", "List"]});
         self.write("s3/keys.json", json!({"identities": [identity]}).to_string());
-        let arguments = "server -dir=s3 -ip=127.0.0.1 -s3 -s3.config=s3/keys.json -master.volumeSizeLimitMB=64 -volume.max=50 -master.telemetry=false";
-        self.serve(
-            8333,
-            Command::new(super::installed("conda/bin/weed"))
-                .args(arguments.split(' '))
-                .stderr(std::process::Stdio::null()),
-        );
+        // Its parts talk through sockets with fixed names in `/tmp`, so two servers there would reach each other's.
+        let in_own_tmp = r#"exec 3<"$0"; mount --bind s3 /tmp; cd /tmp
+            exec /proc/self/fd/3 server -dir=. -ip=127.0.0.1 -s3 -s3.config=keys.json \
+              -master.volumeSizeLimitMB=64 -volume.max=50 -master.telemetry=false"#;
+        let mut weed = Command::new("unshare");
+        weed.args(["--mount", "sh", "-ec", in_own_tmp, &super::installed("conda/bin/weed")]);
+        self.serve(8333, weed.stderr(std::process::Stdio::null()));
         let put = |path| {
             format!(
                 "curl -s -o /dev/null -w '%{{http_code}}' -X PUT --aws-sigv4 aws:amz:us-east-1:s3 -H 'x-amz-content-sha256: UNSIGNED-PAYLOAD' -u test-key:test-secret http://127.0.0.1:8333/{path}"

@@ -78,8 +78,7 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
     // The policy is today's, even where the files are those of a session's first day.
     let policy_files = policy_files.with_repository(&tree.policy_root())?;
     // A published attempt starts from a commit, whatever its folder holds.
-    let mut copied =
-        plan.source.as_on_disk().filter(|_| plan.publish.is_none());
+    let mut copied = plan.source.as_on_disk().filter(|_| plan.publish.is_none());
     if let Some(commit) = resume::first_commit(&plan, &tree) {
         tree.discard();
         (tree, base) = match make(Some(commit)).await {

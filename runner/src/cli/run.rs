@@ -159,7 +159,7 @@ fn read_task(file: &Path) -> Result<String, Fault> {
         format!("{}: it is not text in UTF-8 or UTF-16; save it as UTF-8", file.display()),
     )?;
     require(!text.trim().is_empty(), format!("{}: it holds no task", file.display()))?;
-    Ok(text.replace("\r\n", "\n").trim_end().to_owned())
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n").trim_end().to_owned())
 }
 
 /// Runs an attempt, and prints its receipt.
