@@ -4,7 +4,7 @@ export JERN_TEST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/jern-runner-too
 # Each test makes a network namespace, which an ordinary user may do only within a user namespace.
 AS_OWNER := $(if $(filter 0,$(shell id -u)),,unshare --user --map-root-user)
 
-.PHONY: demo test test-managers test-delivery lint semver schemas prices dist bench test-dist test-container test-fleet test-model
+.PHONY: demo test test-layers test-managers test-delivery lint semver schemas prices dist bench test-dist test-container test-fleet test-model
 
 demo:
 	@scripts/install-packages demo
@@ -15,6 +15,13 @@ test:
 	@scripts/install-test-tools
 	cargo test --locked --workspace --no-run
 	$(AS_OWNER) cargo test --locked --workspace --no-fail-fast -- --test-threads 3 --skip ::slow::
+
+# The integration tests again, with layers for even the smallest repository.
+test-layers:
+	@scripts/install-packages test
+	@scripts/install-test-tools
+	cargo test --locked --workspace --no-run
+	JERN_LAYERS=always $(AS_OWNER) cargo test --locked --workspace --test integration -- --test-threads 3 --skip ::slow::
 
 test-managers:
 	@scripts/install-packages test

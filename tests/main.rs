@@ -26,6 +26,7 @@ mod harness;
 mod input;
 mod kms;
 mod landlock;
+mod layers;
 mod lfs;
 mod lost_work;
 mod manual;

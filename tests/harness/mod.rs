@@ -173,12 +173,13 @@ impl World {
         command.env_clear().current_dir(self.folder.path()).stdin(Stdio::null());
         command.env("HOME", self.path("home")).env("TMPDIR", self.path("scratch"));
         command.env("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", self.at("bin")));
-        command
-            .envs(std::env::var_os("JERN_CHROMIUM").map(|path| ("JERN_CHROMIUM", path)))
-            .envs(self.env.borrow().iter().cloned());
+        for name in ["JERN_CHROMIUM", "JERN_LAYERS"] {
+            command.envs(std::env::var_os(name).map(|value| (name, value)));
+        }
+        command.envs(self.env.borrow().iter().cloned());
         if let Some(user) = self.user {
             self.outside(&format!(
-                "find . ! -name jern-runner ! -path './scratch/*' -exec chown -h {user}:{user} {{}} +"
+                "find . ! -name jern-runner ! -path './scratch/*' ! -uid {user} -exec chown -h {user}:{user} {{}} +"
             ));
             command.uid(user).gid(user);
         }

@@ -29,14 +29,14 @@ fn at_main() -> Value {
 }
 
 /// Starts an attempt that runs `script`, and returns once that is done and the agent only waits.
-fn start_and_wait(world: &World, spec: Value, script: &str) -> Running {
+pub(crate) fn start_and_wait(world: &World, spec: Value, script: &str) -> Running {
     let mut running = world.start(merged(shell_agent(&format!("{script}\necho ready; sleep 300")), spec));
     running.wait_for("agent.log", "ready\n");
     running
 }
 
 /// Runs `script` as the agent, and kills the runner.
-fn kill_after(world: &World, spec: Value, script: &str) -> Run {
+pub(crate) fn kill_after(world: &World, spec: Value, script: &str) -> Run {
     let running = start_and_wait(world, spec, script);
     running.signal(Signal::SIGKILL);
     running.wait()
@@ -48,10 +48,10 @@ fn run_again(world: &World) -> Run {
 }
 
 /// A tmpfs that only this thread, and what it starts, can see.
-struct SmallDisk(PathBuf);
+pub(crate) struct SmallDisk(PathBuf);
 
 impl SmallDisk {
-    fn at(world: &World, folder: &str, size: &str) -> Self {
+    pub(crate) fn at(world: &World, folder: &str, size: &str) -> Self {
         unshare(CloneFlags::CLONE_NEWNS).unwrap();
         world.outside(&format!(
             "mount --make-rprivate /; mkdir -p {folder}; mount -t tmpfs -o size={size} none {folder}"

@@ -17,6 +17,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod apart;
 mod batch;
 mod manifest;
 mod restore;
@@ -27,6 +28,7 @@ mod unpack;
 
 use std::path::PathBuf;
 
+pub use apart::{Footing, unpack_apart};
 pub use restore::restore;
 use rustix::fs::{Gid, Uid};
 pub use save::{Snapshot, save};

@@ -48,7 +48,7 @@ fn undo(made: &[PathBuf]) -> io::Result<()> {
 }
 
 /// Each item must go into a real folder, so that no link is written through, and where nothing is yet.
-fn check_places(items: &[Item], roots: &Roots) -> Result<(), Error> {
+pub(crate) fn check_places(items: &[Item], roots: &Roots) -> Result<(), Error> {
     let is_old_folder = |seen: &str| {
         let mut way = Path::new(seen).ancestors().filter_map(|step| roots.real(step.to_str()?).ok());
         roots.split(seen).is_some()
@@ -79,7 +79,7 @@ fn check_places(items: &[Item], roots: &Roots) -> Result<(), Error> {
 }
 
 /// Gives an item its owner, mode and time, unless it is a regular file, which has them.
-fn finish(item: &Item, roots: &Roots) -> Result<(), Error> {
+pub(crate) fn finish(item: &Item, roots: &Roots) -> Result<(), Error> {
     if matches!(item.kind, Kind::File { .. } | Kind::HardLink { .. }) {
         return Ok(());
     }

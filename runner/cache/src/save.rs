@@ -89,14 +89,14 @@ fn items_made(roots: &Roots, before: &Snapshot, after: Snapshot) -> Result<Vec<I
             None if about.mode() & 0o111 != 0 && has_capabilities(&real) => {
                 return Err(Error::Unfit(path, "has capabilities"));
             }
-            None => match first_names.get(&about.ino()) {
+            None => match first_names.get(&(about.dev(), about.ino())) {
                 Some(first) => Kind::HardLink { to: String::clone(first) },
                 None if about.size() > manifest::MAX_BYTES => {
                     return Err(Error::Unfit(path, "is over 32 GiB"));
                 }
                 None => {
                     if about.nlink() > 1 {
-                        first_names.insert(about.ino(), path.clone());
+                        first_names.insert((about.dev(), about.ino()), path.clone());
                     }
                     let (size, blake3) = copy_hashing(buffered(File::open(&real)?), io::sink())?;
                     Kind::File { size, blake3 }

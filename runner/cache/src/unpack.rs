@@ -136,7 +136,7 @@ impl<'a> Unpacker<'a> {
 }
 
 /// The link as it was written if that still leads to the tool, and else the tool's own path.
-fn tool_path(roots: &Roots, name: &str, target: &str) -> PathBuf {
+pub(crate) fn tool_path(roots: &Roots, name: &str, target: &str) -> PathBuf {
     let mut paths = roots.tools.iter().filter(|(tool, _)| tool == name).map(|(_, path)| path);
     let now = Path::new(target)
         .canonicalize()

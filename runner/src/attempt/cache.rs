@@ -6,12 +6,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jern_cache::{Root, Roots, Snapshot};
+use jern_cache::{Footing, Root, Roots, Snapshot, unpack_apart};
 use jern_evidence::sha256;
 use jern_sandbox::{HOME, WORKSPACE};
 use jern_store::Store;
-use jern_worktree::WorkTree;
+use jern_worktree::{Layer, Stack, WorkTree};
 use serde_json::json;
+use tokio::task::block_in_place;
 
 use crate::confine::Confiner;
 use crate::environment::{Setup, products};
@@ -27,6 +28,11 @@ const TRANSFER_TIME: Duration = Duration::from_secs(900);
 pub(super) enum Lookup {
     Hit(String),
     Miss(String),
+}
+
+enum Entry {
+    Unpacked(Layer, Footing),
+    Packed(File),
 }
 
 pub(super) struct Cache<'a> {
@@ -92,38 +98,68 @@ impl<'a> Cache<'a> {
     }
 
     /// The error is that of an entry which was half restored, and could not be taken back.
-    pub(super) async fn restore(&self) -> Result<Lookup, Fault> {
+    pub(super) async fn restore(&self, tree: &mut WorkTree, home: &mut Stack) -> Result<Lookup, Fault> {
         let mut why = "no entry has this key".to_owned();
         for key in &self.keys {
-            let entry = match self
-                .transfer("fetched", self.spool(), async |store, spool| {
-                    store.get(&entry_name(key), spool).await
-                })
-                .await
-            {
-                Ok(Some(entry)) => entry,
-                Ok(None) => continue,
+            let items = match self.obtain(key).await {
                 Err(cause) => return Ok(Lookup::Miss(format!("the cache cannot be read: {cause}"))),
-            };
-            let roots = self.roots.clone();
-            let key = key.clone();
-            let console = self.confiner.recorder.console.clone();
-            let progress = move |done: usize, total| {
-                if done == 1 || done.is_multiple_of(10_000) {
-                    console.progress(&format!("restoring from the cache: {done} of {total} items"));
+                Ok(None) => continue,
+                Ok(Some(Entry::Unpacked(layer, footing))) => block_in_place(|| {
+                    tree.add_layer(&layer.part(Footing::WORKSPACE))?;
+                    home.add(&layer.part(Footing::HOME))?;
+                    footing.settle(&self.roots)?;
+                    Ok::<_, Fault>(footing.count())
+                })?,
+                Ok(Some(Entry::Packed(file))) => {
+                    let (roots, key, progress) = (self.roots.clone(), key.clone(), self.progress());
+                    match blocking(move || jern_cache::restore(&roots, &key, file, progress)).await {
+                        Ok(items) => items,
+                        Err(error @ jern_cache::Error::Leftovers(_)) => return Err(Fault::broken(error)),
+                        Err(error) => {
+                            why = format!("the stored entry was refused: {error}");
+                            continue;
+                        }
+                    }
                 }
             };
-            match blocking(move || jern_cache::restore(&roots, &key, entry, progress)).await {
-                Ok(items) => {
-                    return Ok(Lookup::Hit(format!(
-                        "revision, command and lockfiles match; {items} items restored"
-                    )));
-                }
-                Err(error @ jern_cache::Error::Leftovers(_)) => return Err(Fault::broken(error)),
-                Err(error) => why = format!("the stored entry was refused: {error}"),
-            }
+            return Ok(Lookup::Hit(format!("revision, command and lockfiles match; {items} items restored")));
         }
         Ok(Lookup::Miss(why))
+    }
+
+    /// The store is always asked, so a layer stands only for the very file that it has now.
+    async fn obtain(&self, key: &str) -> Result<Option<Entry>, Fault> {
+        let store = self.store.as_ref().map_err(Fault::broken)?;
+        let Some(found) = self.in_time(store.find(&entry_name(key))).await? else { return Ok(None) };
+        let layers = self.confiner.layers.clone();
+        let name = layers.wants_archive(found.bytes()).then(|| format!("entry {key} {}", found.edition()));
+        if let Some(name) = name.clone() {
+            let (layers, roots) = (layers.clone(), self.roots.clone());
+            let fits = move |footing: Footing, apart: &Path| footing.fits(&roots, apart).then_some(footing);
+            if let Some((layer, footing)) = blocking(move || layers.find(&name, fits)).await {
+                return Ok(Some(Entry::Unpacked(layer, footing)));
+            }
+        }
+        let mut file =
+            self.transfer("fetched", self.spool(), async |_, spool| found.fetch(spool).await).await?;
+        let Some(name) = name else { return Ok(Some(Entry::Packed(file))) };
+        let (roots, key, progress) = (self.roots.clone(), key.to_owned(), self.progress());
+        let unpack =
+            move || match layers.make(&name, |apart| unpack_apart(&roots, apart, &key, &file, progress)) {
+                Some((layer, footing)) => Ok(Some(Entry::Unpacked(layer, footing))),
+                // A plain restore either has the room, or says what is wrong with the entry.
+                None => file.rewind().map(|()| Some(Entry::Packed(file))),
+            };
+        Ok(blocking(unpack).await?)
+    }
+
+    fn progress(&self) -> impl Fn(usize, usize) + use<> {
+        let console = self.confiner.recorder.console.clone();
+        move |done, total| {
+            if done == 1 || done.is_multiple_of(10_000) {
+                console.progress(&format!("restoring from the cache: {done} of {total} items"));
+            }
+        }
     }
 
     pub(super) async fn snapshot(&self) -> Result<Snapshot, Fault> {
@@ -167,8 +203,14 @@ impl<'a> Cache<'a> {
             std::future::pending().await
         };
         tokio::select! {
-            result = work(store, file) => Ok(result?),
+            result = self.in_time(work(store, file)) => result,
             never = show => never,
+        }
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, jern_store::Error>>) -> Result<T, Fault> {
+        tokio::select! {
+            result = work => Ok(result?),
             () = tokio::time::sleep(TRANSFER_TIME) => Err(Fault::broken("it took too long")),
             signal = self.confiner.signals.first() => Err(Fault::broken(signal)),
         }

@@ -1,11 +1,11 @@
-//! One run of one check. It gets a new sandbox on a new copy, so it cannot see what the agent, or another run, left.
+//! One run of one check. It gets a new sandbox on a new tree, so it cannot see what the agent, or another run, left.
 
 use std::path::Path;
 use std::sync::Arc;
 
 use jern_evidence::{Event, Phase};
 use jern_policy::Sources;
-use jern_worktree::{Checkpoint, WorkTree};
+use jern_worktree::{Checkpoint, Stack, WorkTree};
 
 use super::criterion;
 use super::set_up::Prepared;
@@ -48,38 +48,47 @@ impl Checker<'_> {
     }
 
     async fn confine(&self, trial: Trial<'_>, checked: &mut Checked) -> Result<(), Fault> {
-        let home = self.kit.confiner.new_home()?;
-        let copy = self.copy(trial.on, &home).await?;
-        let listener = self.listen(trial.subject, &home)?;
-        let session = Session::new(self.open(trial, copy, &home).await?, |_| true);
+        let home = self.new_home().await?;
+        let copy = self.copy(trial.on).await?;
+        let listener = self.listen(trial.subject, home.path())?;
+        let session = Session::new(self.open(trial, copy, home.path()).await?, |_| true);
         let work = self.perform(&session, trial, listener.as_ref(), &mut checked.pictures);
         let Supervised { result, faults } = supervise(&session, None, work).await;
         if let Some(listener) = listener {
             checked.results = tokio::task::block_in_place(|| listener.finish());
         }
         session.tools.tree.discard();
-        // What stays goes at the end of the attempt.
-        let _ = jern_worktree::remove_tree(&home);
+        home.discard();
+        self.kit.confiner.layers.confirm()?;
         match faults.into_iter().next() {
             Some(fault) => Err(fault),
             None => result.map_err(Fault::broken)?,
         }
     }
 
-    /// Fills `home` too.
-    async fn copy(&self, checkpoint: &Checkpoint, home: &Path) -> Result<WorkTree, Fault> {
+    async fn new_home(&self) -> Result<Stack, Fault> {
         let Toolkit { confiner, environment, .. } = self.kit;
+        if let Some(home) = self.prepared.pristine.as_ref().and_then(|pristine| pristine.home.as_ref()) {
+            let folder = confiner.new_folder("home")?;
+            return Ok(tokio::task::block_in_place(|| home.lay(folder))?);
+        }
+        let home = confiner.new_home()?;
+        environment.furnish(confiner, &home)?;
+        Ok(Stack::new(confiner.layers.clone(), home))
+    }
+
+    async fn copy(&self, checkpoint: &Checkpoint) -> Result<WorkTree, Fault> {
+        let confiner = &self.kit.confiner;
         let tree = self.tree.clone();
         let checkpoint = checkpoint.clone();
         let folder = confiner.scratch.path().join(confiner.fresh_name("check"));
-        let Some(pristine) = self.prepared.pristine.clone() else {
-            environment.furnish(confiner, home)?;
-            return Ok(blocking(move || tree.copy_of(&checkpoint, folder)).await?);
-        };
-        let home = home.to_owned();
-        let copy = move || {
-            jern_worktree::copy_sealed(&pristine.home, &home)?;
-            tree.copy_after_setup(&checkpoint, &pristine.tree, folder)
+        let pristine = self.prepared.pristine.clone();
+        let copy = move || match pristine {
+            // With no setup, the tree is to be just what git would write.
+            Some(pristine) if pristine.home.is_some() || !checkpoint.changes_attributes() => {
+                tree.copy_on(&pristine.tree, &checkpoint, folder)
+            }
+            _ => tree.copy_of(&checkpoint, folder),
         };
         Ok(blocking(copy).await?)
     }

@@ -113,7 +113,10 @@ impl<'a> Checkpoints<'a> {
         }
         let keep_tree = |why: &str| {
             scratch.keep();
-            format!("the change could not be saved, and is still in {}: {why}", self.tree.path().display())
+            format!(
+                "the change could not be saved, and is still in {}: {why}",
+                self.tree.lasting_path().display()
+            )
         };
         let taken = ending.note(taken.map_err(|why| Fault::Broken(keep_tree(&why.to_string()))))?;
         let frozen = taken.checkpoint().clone();

@@ -9,13 +9,13 @@ use jern_evidence::{
 };
 use jern_policy::Policy;
 use jern_sandbox::{Identity, View};
-use jern_worktree::{Carried, Place, StartingPoint, WorkTree};
+use jern_worktree::{Carried, Layers, Place, StartingPoint, WorkTree};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::work::Worker;
 use super::{rescue, resume};
 use crate::agent::{Agent, Forwards, gateway};
-use crate::confine::{Confiner, Scratch, Trust, chromium};
+use crate::confine::{Confiner, Scratch, Trust, chromium, layer_folder, layer_store};
 use crate::environment::Environment;
 use crate::fault::{Fault, require};
 use crate::plan::{Plan, PlannedCredential, PolicyFiles, Readers, Receiver, Upload, policy_warnings};
@@ -65,11 +65,13 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
     raise_descriptor_limit();
 
     let scratch = Scratch::create()?;
-    let private = [&plan.private[..], &[scratch.path().to_owned()]].concat();
+    let layers = scratch.layers(layer_store()?, Some(identity));
+    let mut private = [&plan.private[..], &[scratch.path().to_owned()]].concat();
+    private.extend(layer_folder());
     console.now("Copying the repository");
     let make = async |commit| {
         let place = scratch.place(Some(identity), signals.cancel.clone());
-        match make_tree(&plan, place, private.clone(), commit, &console).await {
+        match make_tree(&plan, layers.clone(), place, private.clone(), commit, &console).await {
             Err(_) if signals.received().is_some() => Err(Fault::InterruptedAtStart),
             made => made,
         }
@@ -138,6 +140,7 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
         plan,
         identity,
         scratch,
+        layers,
         recorder,
         signals,
         view,
@@ -190,6 +193,7 @@ async fn read_keys(plan: &Plan) -> Result<Option<SigningKey>, Fault> {
 /// `commit` takes the place of the source's own ref. Also returns the pull request's base, if the attempt publishes.
 async fn make_tree(
     plan: &Plan,
+    layers: Arc<Layers>,
     place: Place,
     private: Vec<PathBuf>,
     commit: Option<&str>,
@@ -197,7 +201,7 @@ async fn make_tree(
 ) -> Result<(WorkTree, Option<String>), Fault> {
     let mut origin = plan.source.origin_at(commit, private).await?;
     let Some(target) = &plan.publish else {
-        let tree = blocking(move || WorkTree::create(place, &origin, None)).await;
+        let tree = blocking(move || WorkTree::create_on(layers, place, &origin, None, None)).await;
         return Ok((tree.map_err(Fault::bad)?, None));
     };
     let settled = publish::settle(target, &mut origin, console, &place.cancel).await?;
@@ -206,7 +210,7 @@ async fn make_tree(
         Some(previous) => publish::Past::Session(previous.receipt.published.clone()),
         None => publish::Past::OfTheBranch,
     };
-    let mut tree = blocking(move || settled.make_tree(place, &origin, past)).await?;
+    let mut tree = blocking(move || settled.make_tree(layers, place, &origin, past)).await?;
     if plan.withholds_workflows() {
         publish::withhold_workflows(&mut tree);
     }

@@ -19,7 +19,8 @@ use crate::record::console::Console;
 const RESCUED_PATCH: &str = "rescued.patch";
 /// Names what the rescued patches lack, or what could not have been published.
 const RESCUED_LIST: &str = "rescued.txt";
-const VERSION: u32 = 1;
+/// A release that knows only the first would take the empty folder beneath an overlay for a tree that was deleted.
+const VERSION: u32 = 2;
 
 /// What a later run needs in order to save this one's change.
 #[derive(Serialize, Deserialize)]
@@ -76,9 +77,11 @@ pub(super) fn clear_dead_runs(console: &Console) {
 /// Returns a clause that says where the work went, if there was any.
 fn save_change(scratch: &Scratch) -> Result<Option<String>, Fault> {
     let Ok(note) = fs::read(scratch.path().join(Scratch::RESCUE_NOTE)) else { return Ok(None) };
-    let note = serde_json::from_slice::<Note>(&note).ok().filter(|note| note.version == VERSION);
+    let note =
+        serde_json::from_slice::<Note>(&note).ok().filter(|note| (1..=VERSION).contains(&note.version));
     let note = note.ok_or_else(|| Fault::broken("it is another version's"))?;
-    let mut tree = WorkTree::reopen(scratch.place(None, Cancel::default()))?;
+    let layers = scratch.layers(Err("a rescue makes no layer".to_owned()), None);
+    let mut tree = WorkTree::reopen_on(layers, scratch.place(None, Cancel::default()))?;
     if note.withholds_workflows {
         withhold_workflows(&mut tree);
     }

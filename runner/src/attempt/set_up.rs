@@ -1,9 +1,10 @@
 //! Setup: the dependencies come from the cache, or from a command in a sandbox of its own. Then the project is built.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use jern_evidence::{CacheUse, Detail, Event, Phase, Topic};
-use jern_worktree::{WorkTree, copy_sealed};
+use jern_worktree::{Frozen, Stack, WorkTree};
 use tokio::task::block_in_place;
 
 use super::cache::{Cache, Lookup};
@@ -21,17 +22,17 @@ pub(super) struct Prepared {
     /// The home that setup and the agent share.
     pub(super) home: PathBuf,
     pub(super) registry_variables: Variables,
-    /// Absent where setup had nothing to do, or no check can run.
-    pub(super) pristine: Option<Pristine>,
+    /// Absent where no check can run, or where a check is as well off with a plain checkout.
+    pub(super) pristine: Option<Arc<Pristine>>,
     /// What the operator's own setup command built from the project's sources.
     pub(super) products: Products,
 }
 
-/// Copies with the dependencies installed, and the project not yet built. Each check starts from them.
-#[derive(Clone)]
+/// The tree and the home with the dependencies installed, and the project not yet built. Each check starts from them.
 pub(super) struct Pristine {
-    pub(super) tree: PathBuf,
-    pub(super) home: PathBuf,
+    pub(super) tree: jern_worktree::Pristine,
+    /// Absent where setup had nothing to do.
+    pub(super) home: Option<Frozen>,
 }
 
 /// Leaves the tree and the home as the agent is to find them. Nothing that it made counts as a change, even if it fails.
@@ -48,30 +49,37 @@ pub(super) async fn set_up(kit: &Toolkit, tree: &mut WorkTree) -> Result<Prepare
     for note in &environment.notes {
         recorder.note(Topic::Setup, note.clone());
     }
-    let home = confiner.new_home()?;
-    environment.furnish(confiner, &home)?;
+    let mut home = Stack::new(confiner.layers.clone(), confiner.new_home()?);
+    environment.furnish(confiner, home.path())?;
     let has_work = environment.setup.is_ok() || environment.build.first().is_some();
     if has_work {
         recorder.phase(Phase::Setup, &format!("Setting up {}", environment.name));
     }
 
     let installed = match &environment.setup {
-        Ok(setup) => get_dependencies(kit, setup, tree, &home, &mut record).await,
+        Ok(setup) => get_dependencies(kit, setup, tree, &mut home, &mut record).await,
         Err(_) => Ok(Variables::new()),
     };
-    report_toolchains(kit, &home);
+    report_toolchains(kit, home.path());
     let mut prepared = installed.map(|registry_variables| Prepared {
-        home,
+        home: home.path().to_owned(),
         registry_variables,
         pristine: None,
         products: Products::default(),
     });
     if has_work {
         if let Ok(installed) = prepared {
-            prepared = build(kit, tree, installed).await;
+            let has_run = record.cache == CacheUse::Miss;
+            prepared = build(kit, tree, &mut home, installed, has_run).await;
         }
         let absorbed = block_in_place(|| tree.absorb_setup()).map_err(unrecorded);
         prepared = prepared.and_then(|prepared| absorbed.map(|()| prepared));
+    } else if let Ok(prepared) = &mut prepared
+        && may_check(kit)
+        && tree.is_worth_keeping()
+    {
+        let tree = block_in_place(|| tree.keep_pristine(false))?;
+        prepared.pristine = Some(Pristine { tree, home: None }.into());
     }
     recorder.record(Event::Setup(record));
     prepared
@@ -81,19 +89,20 @@ pub(super) async fn set_up(kit: &Toolkit, tree: &mut WorkTree) -> Result<Prepare
 async fn get_dependencies(
     kit: &Toolkit,
     setup: &Setup,
-    tree: &WorkTree,
-    home: &Path,
+    tree: &mut WorkTree,
+    stack: &mut Stack,
     record: &mut jern_evidence::Setup,
 ) -> Result<Variables, Fault> {
     let confiner = &*kit.confiner;
     let console = &confiner.recorder.console;
+    let home = &stack.path().to_owned();
     let cache = Cache::new(kit, setup, tree, home)?;
     let ask = ask_registries(confiner, setup, home);
     // The package managers are slow to answer, but an entry may count on the files that they give.
     let (answer, lookup) = if setup.inquiry.may_give_files() {
-        (ask.await, cache.restore().await)
+        (ask.await, cache.restore(tree, stack).await)
     } else {
-        tokio::join!(ask, cache.restore())
+        tokio::join!(ask, cache.restore(tree, stack))
     };
     let Answer { hosts, variables, .. } = answer?;
     let why_missed = match lookup? {
@@ -145,22 +154,32 @@ fn report_toolchains(kit: &Toolkit, home: &Path) {
     }
 }
 
-/// Keeps a copy for verification, and then builds the project.
-async fn build(kit: &Toolkit, tree: &WorkTree, mut prepared: Prepared) -> Result<Prepared, Fault> {
+fn may_check(kit: &Toolkit) -> bool {
+    let plan = &kit.confiner.plan;
+    let may_infer = kit.environment.test_command.is_some() && plan.inferred_tests != InferredTests::Never;
+    may_infer || kit.policy.test_command().is_some() || !plan.acceptance.is_empty()
+}
+
+/// Keeps the tree and the home for verification, and then builds the project. `has_run` says whether a command of
+/// setup's has.
+async fn build(
+    kit: &Toolkit,
+    tree: &mut WorkTree,
+    home: &mut Stack,
+    mut prepared: Prepared,
+    has_run: bool,
+) -> Result<Prepared, Fault> {
     let Toolkit { confiner, environment, .. } = kit;
-    let Confiner { plan, recorder, scratch, .. } = &**confiner;
-    let may_infer = environment.test_command.is_some() && plan.inferred_tests != InferredTests::Never;
-    if may_infer || kit.policy.test_command().is_some() || !plan.acceptance.is_empty() {
+    let recorder = &confiner.recorder;
+    if may_check(kit) {
         if matches!(environment.build, Build::WithinSetup { .. }) {
             prepared.products = find_products(confiner, tree, &prepared.home);
         }
         let pristine = Pristine {
-            tree: scratch.path().join("pristine-tree"),
-            home: scratch.path().join("pristine-home"),
+            tree: block_in_place(|| tree.keep_pristine(has_run)).map_err(unrecorded)?,
+            home: Some(block_in_place(|| home.freeze(has_run)).map_err(unrecorded)?),
         };
-        block_in_place(|| copy_sealed(&tree.path(), &pristine.tree)).map_err(unrecorded)?;
-        block_in_place(|| copy_sealed(&prepared.home, &pristine.home)).map_err(unrecorded)?;
-        prepared.pristine = Some(pristine);
+        prepared.pristine = Some(pristine.into());
     }
     if let Some(command) = environment.build.first() {
         recorder.console.step("building the project");

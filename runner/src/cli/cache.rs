@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use jern_evidence::plural;
@@ -9,6 +10,7 @@ use jern_store::{Store, Stored};
 use serde_json::json;
 
 use super::flags::Format;
+use crate::confine::layer_store;
 use crate::fault::Fault;
 use crate::plan::cache_location;
 use crate::spec::Spec;
@@ -41,7 +43,10 @@ pub(super) struct Flags {
 
 pub(super) async fn run(command: Command) -> Result<ExitCode, Fault> {
     match command {
-        Command::List(flags) => report(flags.format, &entries(&open(&flags)?).await?, ""),
+        Command::List(flags) => {
+            let layers = layer_store()?.map(|store| store.size());
+            report(flags.format, &entries(&open(&flags)?).await?, layers.unwrap_or_default(), "");
+        }
         Command::Prune { flags, older_than } => {
             let store = open(&flags)?;
             let mut entries = entries(&store).await?;
@@ -50,7 +55,9 @@ pub(super) async fn run(command: Command) -> Result<ExitCode, Fault> {
             for entry in &entries {
                 store.remove(&entry.name).await?;
             }
-            report(flags.format, &entries, "removed: ");
+            let unused = Duration::from_secs(u64::from(older_than) * 86_400);
+            let pruned = layer_store()?.map(|store| store.prune(unused)).unwrap_or_default();
+            report(flags.format, &entries, (pruned.layers, pruned.bytes), "removed: ");
         }
     }
     Ok(ExitCode::SUCCESS)
@@ -72,7 +79,8 @@ async fn entries(store: &Store) -> Result<Vec<Stored>, Fault> {
     Ok(entries)
 }
 
-fn report(format: Format, entries: &[Stored], verb: &str) {
+/// `layers` is a count of this machine's, with their bytes.
+fn report(format: Format, entries: &[Stored], layers: (u64, u64), verb: &str) {
     let megabytes = |bytes: u64| format!("{:.1} MB", bytes as f64 / 1e6);
     let mut rows = Vec::new();
     let mut lines = Vec::new();
@@ -83,5 +91,8 @@ fn report(format: Format, entries: &[Stored], verb: &str) {
     }
     let total = entries.iter().map(|entry| entry.bytes).sum();
     lines.push(format!("{verb}{}, {}", plural(entries.len() as u64, "archive"), megabytes(total)));
+    if let (count @ 1.., bytes) = layers {
+        lines.push(format!("{verb}{} on this machine, {}", plural(count, "layer"), megabytes(bytes)));
+    }
     format.print(&rows.into(), &lines);
 }

@@ -9,7 +9,7 @@ use serde::Serialize;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::flags::Format;
-use crate::confine::{Scratch, chromium, loopback};
+use crate::confine::{Scratch, chromium, layer_store, loopback};
 use crate::fault::{CANNOT_CONFINE, Fault};
 use crate::plan::Limits;
 use crate::spec::Spec;
@@ -80,6 +80,7 @@ pub(super) async fn run(format: Format) -> Result<ExitCode, Fault> {
         Err(error) => failed(error).into_iter().chain([try_browser(None, browser).await]).collect(),
     };
     findings.push(try_git());
+    findings.push(try_layers(&scratch)?);
 
     let is_ready = findings.iter().all(|finding| finding.status != Status::Failed);
     format.print(&serde_json::json!({"ok": is_ready, "checks": findings}), &table(&findings, is_ready));
@@ -205,6 +206,17 @@ fn try_git() -> Finding {
             Finding::new("git", Status::Failed, "it is not on PATH").remedy("Run `sudo apt-get install git`")
         }
     }
+}
+
+/// Copies hold as much as overlays do, and only take longer.
+fn try_layers(scratch: &Scratch) -> Result<Finding, Fault> {
+    let layers = scratch.layers(layer_store()?, Identity::choose().ok());
+    let detail = match (layers.store(), layers.why_copied()) {
+        (Err(why), _) => format!("copies, with no layers: {why}"),
+        (Ok(store), None) => format!("overlays, on the layers in {}", store.folder().display()),
+        (Ok(store), Some(why)) => format!("copies of the layers in {}: {why}", store.folder().display()),
+    };
+    Ok(Finding::new("layers", Status::Ok, detail))
 }
 
 fn table(findings: &[Finding], is_ready: bool) -> Vec<String> {

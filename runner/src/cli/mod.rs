@@ -87,6 +87,13 @@ enum Command {
 pub(crate) fn main() -> ExitCode {
     let Cli { command, log_format } = Cli::parse();
     log_format.adopt();
+    // Whatever may start an attempt mounts its layers where nobody else sees them.
+    if matches!(
+        command,
+        Command::Demo(_) | Command::Run(_) | Command::Doctor(_) | Command::Evidence(_) | Command::Env(_)
+    ) {
+        jern_sandbox::enter_own_mounts();
+    }
     diagnostics::start();
     let runtime = jern_sandbox::step_aside_if_pid_one()
         .and_then(|()| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build());

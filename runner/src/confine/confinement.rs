@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use jern_evidence::{Bound, Detail, Event, Held, Phase};
 use jern_proxy::{Opening, Proxy, Reach};
 use jern_sandbox::{Endpoint, Identity, Sandbox, View};
+use jern_worktree::Layers;
 use tokio::net::{TcpListener, UdpSocket};
 
 use super::scratch::Scratch;
@@ -35,6 +36,7 @@ pub(crate) struct Confiner {
     pub(crate) plan: Arc<Plan>,
     pub(crate) identity: Identity,
     pub(crate) scratch: Scratch,
+    pub(crate) layers: Arc<Layers>,
     pub(crate) recorder: Arc<Recorder>,
     pub(crate) signals: Signals,
     /// What each sees of the machine.

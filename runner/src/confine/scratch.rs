@@ -8,10 +8,11 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use jern_sandbox::Identity;
-use jern_worktree::{Cancel, Place};
+use jern_worktree::{Cancel, LayerStore, Layers, Place};
 use rustix::fs::{Access, FallocateFlags, Mode, OFlags};
 
 use crate::fault::Fault;
@@ -28,6 +29,7 @@ pub(crate) struct Scratch {
     path: PathBuf,
     _lock: File,
     is_kept: AtomicBool,
+    layers: OnceLock<Arc<Layers>>,
 }
 
 impl Scratch {
@@ -61,7 +63,7 @@ impl Scratch {
                 0,
                 RESERVE_BYTES,
             );
-            Ok(Self { path: path.clone(), _lock: lock, is_kept: false.into() })
+            Ok(Self { path: path.clone(), _lock: lock, is_kept: false.into(), layers: OnceLock::new() })
         };
         create().map_err(|cause: io::Error| {
             Fault::bad(format!("cannot make {}: {cause}; set TMPDIR to a folder with room", path.display()))
@@ -91,7 +93,7 @@ impl Scratch {
             let is_dead = about.uid() == rustix::process::geteuid().as_raw()
                 && has_started
                 && folder.try_lock().is_ok();
-            is_dead.then(|| Self { path, _lock: folder, is_kept: false.into() })
+            is_dead.then(|| Self { path, _lock: folder, is_kept: false.into(), layers: OnceLock::new() })
         })
     }
 
@@ -112,6 +114,16 @@ impl Scratch {
             owner: identity.and_then(Identity::owner),
             cancel,
         }
+    }
+
+    /// The layers that are mounted in this folder. The first call settles their store and their owner.
+    pub(crate) fn layers(
+        &self,
+        store: Result<LayerStore, String>,
+        identity: Option<Identity>,
+    ) -> Arc<Layers> {
+        let new = || Layers::new(store, self.path.join("layers"), identity.and_then(Identity::owner)).into();
+        self.layers.get_or_init(new).clone()
     }
 
     /// Makes a folder for a sandbox to write in.
@@ -141,6 +153,10 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
+        let layers = self.layers.get();
+        if let Some(layers) = layers {
+            layers.unmount();
+        }
         if *self.is_kept.get_mut() {
             return;
         }
@@ -150,6 +166,9 @@ impl Drop for Scratch {
             && self.path.exists()
         {
             crate::record::console::complain(&format!("cannot remove {}: {cause}", self.path.display()));
+        }
+        if let Some(layers) = layers {
+            layers.release();
         }
     }
 }

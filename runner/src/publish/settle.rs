@@ -4,7 +4,9 @@ use std::path::Path;
 
 use backon::Retryable;
 use jern_evidence::Published;
-use jern_worktree::{Cancel, Continued, Heads, Origin, Place, Remote, WorkTree};
+use std::sync::Arc;
+
+use jern_worktree::{Cancel, Continued, Heads, Layers, Origin, Place, Remote, WorkTree};
 
 use super::link::PAUSES;
 use crate::fault::{Fault, require};
@@ -35,14 +37,20 @@ pub(crate) enum Past {
 
 impl Settled {
     /// Makes the work tree. Refuses a remote that will take no push.
-    pub(crate) fn make_tree(self, place: Place, origin: &Origin, past: Past) -> Result<WorkTree, Fault> {
+    pub(crate) fn make_tree(
+        self,
+        layers: Arc<Layers>,
+        place: Place,
+        origin: &Origin,
+        past: Past,
+    ) -> Result<WorkTree, Fault> {
         let Self { remote, branch, heads, .. } = self;
         let cancel = place.cancel.clone();
         let has_branch = heads.as_ref().is_some_and(|heads| heads.names.contains(&branch));
         let is_continued = has_branch && matches!(past, Past::OfTheBranch);
         let continued = is_continued.then(|| Continued { remote: remote.clone(), branch: branch.clone() });
-        let tree =
-            WorkTree::create_to_publish(place, origin, continued.as_ref(), &remote).map_err(Fault::bad)?;
+        let tree = WorkTree::create_on(layers, place, origin, continued.as_ref(), Some(&remote))
+            .map_err(Fault::bad)?;
         if let Past::Session(Some(published)) = past
             && has_branch
             && published.branch == branch

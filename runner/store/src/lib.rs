@@ -25,7 +25,7 @@ use object_store::aws::AmazonS3ConfigKey;
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::prefix::PrefixStore;
-use object_store::{GetResultPayload, ObjectStore, ObjectStoreExt};
+use object_store::{GetResult, GetResultPayload, ObjectStore, ObjectStoreExt};
 use tokio::io::AsyncWriteExt;
 
 pub use self::aws::Aws;
@@ -68,6 +68,10 @@ pub struct Stored {
     /// When it was written, in seconds since 1970.
     pub modified_unix_s: i64,
 }
+
+/// A file of a store, whose content has yet to be fetched.
+#[derive(Debug)]
+pub struct Found(GetResult);
 
 /// Where a URL leads, without opening it.
 #[derive(Clone, Debug)]
@@ -123,25 +127,50 @@ impl Location {
     }
 }
 
-impl Store {
-    /// The file, to be read from its start, if it is there. One from a bucket is first copied into `spool`.
-    pub async fn get(&self, name: &str, mut spool: File) -> Result<Option<File>, Error> {
-        let found = match self.files.get(&name.into()).await {
-            Err(object_store::Error::NotFound { .. }) => return Ok(None),
-            found => found?,
-        };
-        if found.meta.size > MAX_DOWNLOAD_BYTES {
-            return Err(io::Error::from(io::ErrorKind::FileTooLarge).into());
-        }
-        match found.payload {
-            GetResultPayload::File(file, _) => Ok(Some(file)),
+impl Found {
+    /// Its size.
+    pub fn bytes(&self) -> u64 {
+        self.0.meta.size
+    }
+
+    /// Differs once the file has been written again.
+    pub fn edition(&self) -> String {
+        let about = &self.0.meta;
+        format!("{} {} {:?}", about.size, about.last_modified, about.e_tag)
+    }
+
+    /// The file, to be read from its start. One from a bucket is first copied into `spool`.
+    pub async fn fetch(self, mut spool: File) -> Result<File, Error> {
+        match self.0.payload {
+            GetResultPayload::File(file, _) => Ok(file),
             GetResultPayload::Stream(mut chunks) => {
                 while let Some(chunk) = chunks.try_next().await? {
                     spool.write_all(&chunk)?;
                 }
                 spool.rewind()?;
-                Ok(Some(spool))
+                Ok(spool)
             }
+        }
+    }
+}
+
+impl Store {
+    /// The file, to be read from its start, if it is there. One from a bucket is first copied into `spool`.
+    pub async fn get(&self, name: &str, spool: File) -> Result<Option<File>, Error> {
+        match self.find(name).await? {
+            Some(found) => found.fetch(spool).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The file, if it is there. Its content is not fetched yet.
+    pub async fn find(&self, name: &str) -> Result<Option<Found>, Error> {
+        match self.files.get(&name.into()).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Ok(found) if found.meta.size > MAX_DOWNLOAD_BYTES => {
+                Err(io::Error::from(io::ErrorKind::FileTooLarge).into())
+            }
+            found => Ok(Some(Found(found?))),
         }
     }
 

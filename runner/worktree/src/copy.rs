@@ -24,7 +24,6 @@ pub(crate) const POLICY_FILES: [&str; 2] = [jern_policy::BASELINE_PATH, jern_pol
 pub(crate) struct Copier<'a> {
     folder: &'a Path,
     from: &'a Root,
-    to: &'a Root,
     ignores: Ignores,
     /// What is taken even if a rule ignores it, and each folder above that.
     kept: HashSet<RepoPath>,
@@ -37,11 +36,9 @@ impl<'a> Copier<'a> {
         from: &'a Root,
         around: Option<&Repository>,
         private: &[PathBuf],
-        to: &'a Root,
     ) -> Result<Self, Error> {
         let private = private.iter().filter_map(|path| beneath(folder, &path.canonicalize().ok()?)).collect();
-        let mut copier =
-            Self { folder, from, to, ignores: Ignores::default(), kept: HashSet::new(), private };
+        let mut copier = Self { folder, from, ignores: Ignores::default(), kept: HashSet::new(), private };
         // Policy applies even where someone keeps it out of git.
         for policy in POLICY_FILES {
             copier.kept.extend(RepoPath::new(policy).iter().flat_map(RepoPath::ancestors));
@@ -54,8 +51,19 @@ impl<'a> Copier<'a> {
     }
 
     /// Returns the ignore rules that were met on the way.
-    pub(crate) fn copy(mut self, cancel: &Cancel) -> Result<Ignores, Error> {
-        let (mut walk, mut files) = (Walk::new(self.from), Vec::new());
+    pub(crate) fn copy(mut self, to: &Root, cancel: &Cancel) -> Result<Ignores, Error> {
+        let entries = self.list(cancel)?;
+        self.copy_listed(&entries.iter().collect::<Vec<_>>(), to, cancel).map(|()| self.ignores)
+    }
+
+    /// The ignore rules that [`Self::list`] met.
+    pub(crate) fn into_ignores(self) -> Ignores {
+        self.ignores
+    }
+
+    /// All that is to be copied. A folder comes before what it holds.
+    pub(crate) fn list(&mut self, cancel: &Cancel) -> Result<Vec<Entry>, Error> {
+        let (mut walk, mut listed) = (Walk::new(self.from), Vec::new());
         while let Some((Folder { path: folder, is_ignored }, entries)) = walk.next() {
             cancel.check()?;
             let entries = entries.step(format_args!("read {}", self.shown(&folder)))?;
@@ -74,32 +82,31 @@ impl<'a> Copier<'a> {
                     continue;
                 }
                 if is_folder {
-                    self.copy_all(std::slice::from_ref(&entry))?;
-                    walk.enter(Folder { path: entry.path, is_ignored });
-                } else {
-                    files.push(entry);
+                    walk.enter(Folder { path: entry.path.clone(), is_ignored });
                 }
-            }
-            if files.len() >= FILES_AT_A_TIME {
-                self.copy_all(&std::mem::take(&mut files))?;
+                listed.push(entry);
             }
         }
-        self.copy_all(&files).map(|()| self.ignores)
+        Ok(listed)
     }
 
-    fn copy_all(&self, entries: &[Entry]) -> Result<(), Error> {
-        let copy =
-            |entry: &Entry| self.copy_entry(entry).step(format_args!("copy {}", self.shown(&entry.path)));
-        in_parallel(entries, copy).into_iter().collect()
+    pub(crate) fn copy_listed(&self, entries: &[&Entry], to: &Root, cancel: &Cancel) -> Result<(), Error> {
+        let copy = |entry: &&Entry| {
+            self.copy_entry(entry, to).step(format_args!("copy {}", self.shown(&entry.path)))
+        };
+        entries.chunks(FILES_AT_A_TIME).try_for_each(|some| {
+            cancel.check()?;
+            in_parallel(some, copy).into_iter().collect()
+        })
     }
 
-    fn copy_entry(&self, Entry { path, stat, .. }: &Entry) -> io::Result<()> {
+    fn copy_entry(&self, Entry { path, stat, .. }: &Entry, to: &Root) -> io::Result<()> {
         match stat.kind() {
-            FileType::Directory => self.to.make_folder(path).map(drop),
-            FileType::Symlink => self.to.create_link(path, &self.from.link_target(path)?),
+            FileType::Directory => to.make_folder(path).map(drop),
+            FileType::Symlink => to.create_link(path, &self.from.link_target(path)?),
             FileType::RegularFile => {
                 let (mut original, _) = self.from.file(path)?;
-                let mut copy = self.to.create(path, stat.permissions() | 0o400)?;
+                let mut copy = to.create(path, stat.permissions() | 0o400)?;
                 io::copy(&mut original, &mut copy)?;
                 // Build tools go by these times.
                 copy.set_times(FileTimes::new().set_modified(original.metadata()?.modified()?))

@@ -11,6 +11,7 @@ use crate::expand::expand;
 use crate::extras::Extras;
 use crate::git::{Git, listed_path, records, to_records};
 use crate::history::History;
+use crate::layers::{Stack, Taken, from_commit};
 use crate::listing::is_named;
 use crate::repository::Repository;
 use crate::root::Root;
@@ -37,41 +38,66 @@ pub(crate) fn copy_folder(
     let (history, ignores) = std::thread::scope(|scope| {
         let history = scope.spawn(take_history);
         let ignores =
-            Copier::new(folder, &from, around.as_ref(), private, root).and_then(|copier| copier.copy(cancel));
+            Copier::new(folder, &from, around.as_ref(), private).and_then(|copier| copier.copy(root, cancel));
         (history.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), ignores)
     });
     let (history, ignores) = (history?, ignores?);
 
     let start = Start::record(root).step("list the work tree")?;
+    let tree = add_to_index(place, &place.files(), &history, &start, start.files.keys().collect())?;
+    let mut start = Start { tree, history, ignores, ..start };
+    describe_folder(place, root, folder, around.as_ref(), &mut start).map(|()| start)
+}
+
+/// Adds `paths` of the copy in `files` to the runner's index, which lacks them. Returns the index's tree.
+pub(crate) fn add_to_index(
+    place: &Place,
+    files: &Path,
+    history: &History,
+    start: &Start,
+    mut paths: Vec<&RepoPath>,
+) -> Result<String, Error> {
+    let git = place.git();
+    // In any other order, git moves half of its index for each file.
+    paths.sort_unstable();
     // Under `text=auto`, git leaves a file's CRLF alone only if the index already has it so.
-    let has_attributes = start.files.keys().any(|path| path.as_bytes().ends_with(b".gitattributes"));
-    if let Some(commit) = history.commit.as_ref().filter(|_| has_attributes) {
+    if let Some(commit) = history.commit.as_ref().filter(|_| has_attributes(start)) {
         let listing = git.call(&["ls-tree", "-r", "-z", commit]).bytes()?;
-        let is_on_disk =
-            |record: &&[u8]| listed_path(record).is_some_and(|path| start.files.contains_key(&path));
+        let is_added =
+            |record: &&[u8]| listed_path(record).is_some_and(|path| paths.binary_search(&&path).is_ok());
         git.call(&["update-index", "-z", "--index-info"])
-            .input(to_records(records(&listing).filter(is_on_disk)))
+            .input(to_records(records(&listing).filter(is_added)))
             .run()?;
     }
-    // In any other order, git moves half of its index for each file.
-    let mut files: Vec<_> = start.files.keys().map(RepoPath::as_bytes).collect();
-    files.sort_unstable();
     // Nobody else has had the copy yet, so git may read it this once.
     git.call(&["update-index", "--add", "-z", "--stdin"])
-        .work_tree(&place.files())
-        .input(to_records(files))
-        .cancelled_by(cancel)
+        .work_tree(files)
+        .input(to_records(paths.iter().map(|path| path.as_bytes())))
+        .cancelled_by(&place.cancel)
         .run()?;
-    let tree = git.call(&["write-tree"]).text()?;
-    let mut start = Start { tree, history, ignores, ..start };
+    git.call(&["write-tree"]).text()
+}
 
+pub(crate) fn has_attributes(start: &Start) -> bool {
+    start.files.keys().any(|path| path.as_bytes().ends_with(b".gitattributes"))
+}
+
+/// Records in `start` how the operator's `folder` differs from a plain checkout, and tells the agent's git.
+pub(crate) fn describe_folder(
+    place: &Place,
+    root: &Root,
+    folder: &Path,
+    around: Option<&Repository>,
+    start: &mut Start,
+) -> Result<(), Error> {
+    let git = place.git();
     start.layout.notes.extend(start.history.note(&git).map(str::to_owned));
-    if let Some(repository) = around.as_ref().filter(|repository| repository.top == folder) {
-        sparse::carry_over(&git, repository, &mut start)?;
+    if let Some(repository) = around.filter(|repository| repository.top == folder) {
+        sparse::carry_over(&git, repository, start)?;
     }
-    if let Some(repository) = &around {
+    if let Some(repository) = around {
         start.layout.way_down = beneath(&repository.top, folder).unwrap_or_default();
-        submodule::find_empty(folder, &mut start);
+        submodule::find_empty(folder, start);
     }
     if !start.layout.way_down.is_root() {
         start.layout.notes.push(format!(
@@ -82,17 +108,17 @@ pub(crate) fn copy_folder(
     }
     let mut attributes = start.files.keys().filter(|path| is_named(path, ".gitattributes"));
     if attributes.any(|file| lfs::is_mentioned_in(root, file)) {
-        lfs::survey_folder(&git, folder, around.as_ref(), &mut start)?;
+        lfs::survey_folder(&git, folder, around, start)?;
     }
-    give_extras(place, root, &git)?;
-    Ok(start)
+    give_extras(place, root, &git)
 }
 
-/// Fills the tree from the history's commit, or from the branch that is `continued`.
+/// Fills the tree from the history's commit, or from the branch that is `continued`. `source` names the repository.
 pub(crate) fn copy_commit(
     place: &Place,
-    root: &Root,
-    mut history: History,
+    stack: &mut Stack,
+    source: &str,
+    mut taken: Taken,
     continued: Option<&Continued>,
     sources: &Sources,
 ) -> Result<Start, Error> {
@@ -101,15 +127,18 @@ pub(crate) fn copy_commit(
         Some(commit) if history.is_partial => partial::complete(&git, commit, sources, &place.cancel),
         _ => Ok(()),
     };
-    complete(&history)?;
+    complete(&taken.history)?;
     if let Some(continued) = continued {
-        history = continue_from(place, history, continued)?;
-        complete(&history)?;
+        taken.history = continue_from(place, taken.history, continued)?;
+        complete(&taken.history)?;
     }
-    let Some(commit) = history.commit.clone() else { return check_out(place, root, history, None, &git) };
+    let Some(commit) = taken.history.commit.clone() else {
+        let root = stack.root(place.owner).step("open the work tree")?;
+        return check_out(place, &root, taken.history, None, &git);
+    };
     let (tree, mut layout) = expand(&git, &commit, sources, &place.cancel)?;
-    layout.notes.extend(history.note(&git).map(str::to_owned));
-    Ok(Start { layout, ..check_out(place, root, history, Some(&tree), &git)? })
+    layout.notes.extend(taken.history.note(&git).map(str::to_owned));
+    Ok(Start { layout, ..from_commit(place, stack, source, taken, &tree)? })
 }
 
 /// Moves the history on to an earlier attempt's branch, having set the origin's policy files aside.
@@ -150,12 +179,12 @@ pub(crate) fn check_out(
     Ok(Start { tree: git.call(&["write-tree"]).text()?, history, submodules: start.empty.clone(), ..start })
 }
 
-fn give_history(place: &Place, root: &Root, history: &History, store: &Git) -> Result<(), Error> {
+pub(crate) fn give_history(place: &Place, root: &Root, history: &History, store: &Git) -> Result<(), Error> {
     history.copy_for_agent(store, &place.files().join(".git"))?;
     root.give_all(&RepoPath::default().child(b".git")).step("hand over the agent's git directory")
 }
 
-fn give_extras(place: &Place, root: &Root, store: &Git) -> Result<(), Error> {
+pub(crate) fn give_extras(place: &Place, root: &Root, store: &Git) -> Result<(), Error> {
     if Extras::of(store).write_into(&place.files().join(".git"))? {
         root.give_all(&RepoPath::default().child(b".git")).step("hand over the agent's git directory")?;
     }

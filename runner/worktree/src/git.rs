@@ -72,6 +72,12 @@ impl Git {
         if file.exists() { Ok(()) } else { fs::write(file, "* !diff\n") }
     }
 
+    /// Has it read the objects of the folder `objects` too.
+    pub(crate) fn borrow_objects(&self, objects: &Path) -> io::Result<()> {
+        fs::create_dir_all(self.dir.join("objects/info"))?;
+        fs::write(self.dir.join("objects/info/alternates"), objects.as_os_str().as_bytes())
+    }
+
     /// Frees what a command that ran out of disk had written of an object.
     pub(crate) fn remove_unfinished_objects(&self) {
         let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten();

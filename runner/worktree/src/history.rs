@@ -1,10 +1,10 @@
 //! The repository's history: taking it into the runner's git directory, and giving the agent a copy.
 
+use std::collections::BTreeSet;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use crate::duplicate::{copy_folder, copy_if_present};
+use crate::duplicate::copy_if_present;
 use crate::error::Step;
 use crate::extras::Extras;
 use crate::git::{Call, Git, quoted};
@@ -25,33 +25,64 @@ pub(crate) struct History {
     pub(crate) commit: Option<String>,
     /// The text of the agent's `HEAD` file.
     head: String,
-    object_format: String,
+    pub(crate) object_format: String,
     /// Whether some of its objects are missing, as in a partial clone.
     #[serde(skip)]
     pub(crate) is_partial: bool,
+    /// The commit whose index the agent's git directory gets from a layer.
+    #[serde(skip)]
+    pub(crate) shared_index: Option<String>,
+}
+
+/// The objects that are to be taken from a local repository.
+pub(crate) struct Packing<'a> {
+    git: &'a Git,
+    objects: PathBuf,
+    /// What its refs name, and the starting commit.
+    pub(crate) tips: BTreeSet<String>,
+    pub(crate) commit: Option<&'a str>,
+    cancel: &'a Cancel,
+}
+
+impl Packing<'_> {
+    /// Packs what the tips reach, and `held` do not.
+    pub(crate) fn pack_beyond(&self, held: &BTreeSet<String>) -> Result<(), Error> {
+        if self.tips.is_subset(held) {
+            return Ok(());
+        }
+        self.call(&["pack-objects", "--quiet", "--revs", "--window=0", "--missing=allow-any"])
+            .arg(self.git.dir.join("objects/pack/pack"))
+            .input(lines("", &self.tips) + &lines("^", held))
+            .run()
+    }
+
+    /// Whether the tips reach all that `others` do.
+    pub(crate) fn reaches(&self, others: &BTreeSet<String>) -> bool {
+        let beyond = self.call(&["rev-list", "--objects", "--max-count=1", "--stdin"]);
+        let beyond = beyond.input(lines("", others.difference(&self.tips)) + &lines("^", &self.tips));
+        others.is_subset(&self.tips) || beyond.bytes().is_ok_and(|objects| objects.is_empty())
+    }
+
+    fn call(&self, arguments: &[&str]) -> Call {
+        let call = self.git.call(arguments).env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&self.objects));
+        call.cancelled_by(self.cancel)
+    }
+}
+
+fn lines<'a>(prefix: &str, objects: impl IntoIterator<Item = &'a String>) -> String {
+    objects.into_iter().map(|object| format!("{prefix}{object}\n")).collect()
 }
 
 impl History {
     pub(crate) fn none(git: &Git) -> Result<Self, Error> {
         Git::lay_out(&git.dir, "sha1", DEFAULT_HEAD, "").step("make the runner's git directory")?;
-        Ok(Self {
-            commit: None,
-            head: DEFAULT_HEAD.to_owned(),
-            object_format: "sha1".to_owned(),
-            is_partial: false,
-        })
+        Ok(Self { head: DEFAULT_HEAD.to_owned(), object_format: "sha1".to_owned(), ..Self::default() })
     }
 
     /// Makes `git` a directory of its own that reads the objects of `lender`, which holds `history`.
     pub(crate) fn borrowed(git: &Git, lender: &Git, history: &Self) -> Result<Self, Error> {
         Git::lay_out(&git.dir, &history.object_format, &history.head, "")
-            .and_then(|()| fs::create_dir(git.dir.join("objects/info")))
-            .and_then(|()| {
-                fs::write(
-                    git.dir.join("objects/info/alternates"),
-                    lender.dir.join("objects").as_os_str().as_bytes(),
-                )
-            })
+            .and_then(|()| git.borrow_objects(&lender.dir.join("objects")))
             .step("make a git directory")?;
         Ok(history.clone())
     }
@@ -67,6 +98,19 @@ impl History {
         source: &Repository,
         reference: Option<&str>,
         cancel: &Cancel,
+    ) -> Result<Self, Error> {
+        Self::from_repository_by(git, source, reference, cancel, |packing| {
+            packing.pack_beyond(&BTreeSet::new())
+        })
+    }
+
+    /// The same, where `pack` gives `git` the objects of a repository that has them all.
+    pub(crate) fn from_repository_by(
+        git: &Git,
+        source: &Repository,
+        reference: Option<&str>,
+        cancel: &Cancel,
+        pack: impl FnOnce(&Packing) -> Result<(), Error>,
     ) -> Result<Self, Error> {
         let ask = |arguments: &[&str]| Call::new(arguments).in_folder(&source.top);
         let refs = refs::list(ask)?;
@@ -95,25 +139,20 @@ impl History {
         const STEP: &str = "make the runner's git directory";
         Git::lay_out(&git.dir, &source.object_format, &head, "").step(STEP)?;
         copy_if_present(&source.common_dir.join("shallow"), &git.dir.join("shallow")).step(STEP)?;
-        let tips = refs.iter().map(|known| &known.object).chain(&commit);
-        let tips: String = tips.map(|tip| format!("{tip}\n")).collect();
+        let tips = refs.iter().map(|known| &known.object).chain(&commit).cloned().collect();
         let objects = source.common_dir.join("objects");
+        let packing = Packing { git, objects, tips, commit: commit.as_deref(), cancel };
         let mut is_partial = false;
         if partial::is_partial_clone(source) {
-            is_partial = partial::pack_present(git, &objects, tips, cancel)?;
-        } else if !tips.is_empty() {
-            git.call(&["pack-objects", "--quiet", "--revs", "--window=0", "--missing=allow-any"])
-                .arg(git.dir.join("objects/pack/pack"))
-                .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", quoted(&objects))
-                .input(tips)
-                .cancelled_by(cancel)
-                .run()?;
+            is_partial = partial::pack_present(git, &packing.objects, lines("", &packing.tips), cancel)?;
+        } else if !packing.tips.is_empty() {
+            pack(&packing)?;
         }
         if is_partial {
             Extras::of(git).configure(PARTIAL_CONFIG)?;
         }
         refs::write(git, &refs)?;
-        Ok(Self { commit, head, object_format: source.object_format.clone(), is_partial })
+        Ok(Self { commit, head, object_format: source.object_format.clone(), is_partial, shared_index: None })
     }
 
     pub(crate) fn from_remote(
@@ -159,7 +198,7 @@ impl History {
         let object_format = git.call(&["rev-parse", "--show-object-format"]).text()?;
         // From here on nothing that the clone wrote, such as the remote's address, is wanted.
         Git::lay_out(&git.dir, &object_format, &head, "").step("make the runner's git directory")?;
-        Ok(Self { commit, head, object_format, is_partial: false })
+        Ok(Self { commit, head, object_format, ..Self::default() })
     }
 
     /// What the agent has to know before it relies on the history that `git` holds.
@@ -178,7 +217,20 @@ impl History {
             copy_if_present(&git.dir.join(file), &to.join(file)).step(STEP)?;
         }
         // Only the packs are history. Loose objects are the runner's own drafts.
-        copy_folder(&git.dir.join("objects/pack"), &to.join("objects/pack")).step(STEP)?;
+        for pack in fs::read_dir(git.dir.join("objects/pack")).step(STEP)? {
+            let pack = pack.step(STEP)?;
+            let copy = to.join("objects/pack").join(pack.file_name());
+            // A layer may have brought it.
+            if !copy.exists() {
+                copy_if_present(&pack.path(), &copy).step(STEP)?;
+            }
+        }
+        if self.shared_index.is_some() && to.join("index").exists() {
+            if self.shared_index == self.commit {
+                return Ok(());
+            }
+            fs::remove_file(to.join("index")).step(STEP)?;
+        }
         let Some(commit) = &self.commit else { return Ok(()) };
         match git.call(&["read-tree", commit]).index(&to.join("index")).run() {
             Err(Error::Git { .. }) if self.is_partial => {

@@ -36,6 +36,12 @@ impl Ignores {
         }
     }
 
+    /// Keeps the `.gitignore` of each folder that `keeps` picks, and takes in all those of `other`.
+    pub(crate) fn merge(&mut self, keeps: impl Fn(&RepoPath) -> bool, other: Self) {
+        self.inner.retain(|folder, _| keeps(folder));
+        self.inner.extend(other.inner);
+    }
+
     /// Puts `text` in the place of a folder's `.gitignore`.
     pub(crate) fn replace(&mut self, folder: &RepoPath, text: &[u8]) {
         self.inner.insert(folder.clone(), text.to_vec().into());

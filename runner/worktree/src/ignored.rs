@@ -3,6 +3,7 @@
 use jern_policy::RepoPath;
 
 use crate::WorkTree;
+use crate::layers::Spared;
 use crate::newly_ignored::NewRules;
 use crate::scan::scan;
 use crate::walk::{Folder, Walk};
@@ -69,6 +70,10 @@ impl WorkTree {
     /// The files beneath `top` that were written, or `top` itself if they are more than `most`.
     fn written_in(&self, top: RepoPath, most: usize, room: &mut usize) -> Vec<String> {
         let mut written = Vec::new();
+        let spared = Spared::of(&self.root);
+        if spared.is_untouched(&top) {
+            return written;
+        }
         let mut walk = Walk::beneath(&self.root, Folder { path: top.clone(), is_ignored: true });
         while let Some((_, entries)) = walk.next() {
             let Some(entries) = entries.ok().filter(|entries| entries.len() <= *room) else {
@@ -77,7 +82,9 @@ impl WorkTree {
             *room -= entries.len();
             for entry in entries {
                 if entry.stat.kind().is_dir() {
-                    walk.enter(Folder { path: entry.path, is_ignored: true });
+                    if !spared.is_untouched(&entry.path) {
+                        walk.enter(Folder { path: entry.path, is_ignored: true });
+                    }
                 } else if self.start.precedes(&entry.stat) {
                     written.push(entry.path.to_string());
                 }

@@ -11,12 +11,14 @@ use rustix::fs::{AtFlags, Dir, FallocateFlags, FileType, Gid, Mode, OFlags, Rena
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use crate::layers::Written;
+
 const MAX_FOLDER_ENTRIES: usize = 500_000;
 const PLAIN_FILE: u32 = 0o644;
 const PLAIN_FOLDER: u32 = 0o755;
 
 /// Enough of a file's metadata to tell that it has not changed. No process can set `changed`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Stat {
     mode: u32,
     inode: u64,
@@ -70,18 +72,33 @@ pub(crate) struct Root {
     owner: Option<(Uid, Gid)>,
     /// Whether nobody else writes here any more, so that what its owner locked may be unlocked.
     is_sealed: AtomicBool,
+    /// Present if this is an overlay.
+    written: Option<Written>,
 }
 
 impl Root {
     pub(crate) fn open(path: &Path, owner: Option<(Uid, Gid)>) -> io::Result<Self> {
         let folder =
             rustix::fs::open(path, OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
-        Ok(Self { folder, owner, is_sealed: false.into() })
+        Ok(Self { folder, owner, is_sealed: false.into(), written: None })
     }
 
     /// For reading beneath a folder that is open already.
     pub(crate) fn of(folder: OwnedFd) -> Self {
-        Self { folder, owner: None, is_sealed: false.into() }
+        Self { folder, owner: None, is_sealed: false.into(), written: None }
+    }
+
+    /// One in which every operation fails.
+    pub(crate) fn closed() -> io::Result<Self> {
+        Ok(Self::of(rustix::fs::open("/dev/null", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?))
+    }
+
+    pub(crate) fn on_layers(self, written: Written) -> Self {
+        Self { written: Some(written), ..self }
+    }
+
+    pub(crate) fn written(&self) -> Option<&Written> {
+        self.written.as_ref()
     }
 
     /// From now on, gives a file or folder back the permission to be read where it lacks that.
@@ -255,6 +272,15 @@ impl Root {
         Ok(rustix::fs::unlinkat(folder, name, AtFlags::REMOVEDIR)?)
     }
 
+    /// Removes each folder above `path` that is empty now.
+    pub(crate) fn remove_emptied_folders(&self, path: &RepoPath) {
+        for folder in path.ancestors().skip(1) {
+            if self.remove_empty_folder(&folder).is_err() {
+                break;
+            }
+        }
+    }
+
     pub(crate) fn remove(&self, path: &RepoPath) -> io::Result<()> {
         let (folder, name) = path.split().ok_or(Errno::ISDIR)?;
         Ok(rustix::fs::unlinkat(self.at(&folder, OFlags::PATH | OFlags::DIRECTORY)?, name, AtFlags::empty())?)
@@ -303,6 +329,13 @@ impl Root {
 
     fn give(&self, folder: impl AsFd, name: &[u8]) -> io::Result<()> {
         let Some((user, group)) = self.owner else { return Ok(()) };
+        // An overlay would copy the file out of its layer, even for the same owner.
+        if self.written.is_some() {
+            let about = rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)?;
+            if (about.st_uid, about.st_gid) == (user.as_raw(), group.as_raw()) {
+                return Ok(());
+            }
+        }
         Ok(rustix::fs::chownat(folder, name, Some(user), Some(group), AtFlags::SYMLINK_NOFOLLOW)?)
     }
 

@@ -7,6 +7,7 @@ use jern_policy::RepoPath;
 use rustix::fs::FileType;
 
 use crate::ignore::Ignores;
+use crate::layers::Spared;
 use crate::newly_ignored::NewRules;
 use crate::root::{Entry, Root, Stat};
 use crate::start::Start;
@@ -46,6 +47,7 @@ pub(crate) struct Scan {
 struct Scanner<'a> {
     root: &'a Root,
     start: &'a Start,
+    spared: Spared<'a>,
     /// The starting rules with the new ones, once there are any.
     ignores_now: Option<Ignores>,
     newly_ignored_entries: usize,
@@ -67,10 +69,11 @@ pub(crate) fn scan_with(root: &Root, start: &Start, new_rules: NewRules) -> Scan
     let mut scanner = Scanner {
         root,
         start,
+        spared: Spared::of(root),
         ignores_now: None,
         newly_ignored_entries: 0,
         scan: Scan { new_rules, ..Scan::default() },
-        seen: Vec::with_capacity(start.files.len()),
+        seen: Vec::new(),
         arrivals: Vec::new(),
         new_entries: 0,
         new_path_bytes: 0,
@@ -127,7 +130,7 @@ impl Scanner<'_> {
         for entry in entries.into_iter().filter(|entry| entry.name() != b".git") {
             let is_folder = entry.stat.kind().is_dir();
             if let Some((path, before)) = start.files.get_key_value(&entry.path).filter(|_| !is_folder) {
-                if *before != entry.stat {
+                if *before != entry.stat && !self.spared.is_untouched(path) {
                     self.touch(&entry);
                 }
                 self.scan.has_hard_links |= entry.is_hard_link;
@@ -136,7 +139,9 @@ impl Scanner<'_> {
             }
             let was_ignored = is_ignored || start.ignores.names(&entry.path, is_folder);
             if is_folder && start.folders.contains(&entry.path) {
-                walk.enter(Folder { path: entry.path, is_ignored: was_ignored });
+                if !self.spared.spare(&entry.path) {
+                    walk.enter(Folder { path: entry.path, is_ignored: was_ignored });
+                }
                 continue;
             }
             let is_ignored_now = match &self.ignores_now {
@@ -218,7 +223,10 @@ impl Scanner<'_> {
         let is_skipped = |path: &RepoPath| {
             path.ancestors().chain([RepoPath::default()]).any(|step| self.scan.skipped.contains_key(&step))
         };
-        let removed = self.start.files.keys().filter(|path| !seen.contains(*path) && !is_skipped(path));
+        let unseen =
+            self.start.files.keys().filter(|path| !self.spared.covers(path) && !seen.contains(*path));
+        // Nor is what a layer has lost while it was in use.
+        let removed = unseen.filter(|path| !is_skipped(path) && !self.spared.is_untouched(path));
         self.scan.removed = removed.cloned().collect();
         self.scan.removed.sort();
     }

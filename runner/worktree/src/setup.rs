@@ -2,9 +2,8 @@
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use bstr::ByteSlice;
@@ -12,11 +11,12 @@ use jern_policy::RepoPath;
 
 use crate::error::Step;
 use crate::git::{listed_path, records, to_records};
+use crate::layers::Spared;
 use crate::read::MAX_TEXT_BYTES;
 use crate::root::Root;
 use crate::start::BySetup;
 use crate::walk::{Folder, Walk};
-use crate::{Checkpoint, Error, FileChange, WorkTree};
+use crate::{Error, FileChange, WorkTree};
 
 /// The content of tracked files that setup changed is kept up to this much in all.
 const MAX_KEPT_BYTES: u64 = 64 << 20;
@@ -25,8 +25,18 @@ const COPY_TIME: &str = "30m";
 impl WorkTree {
     /// Call once setup has been sealed, and before the agent starts.
     pub fn absorb_setup(&mut self) -> Result<(), Error> {
+        self.absorb();
+        self.start.save(&self.place.start_file()).step("record the starting point")?;
+        self.restack(|stack| {
+            stack.mark_recorded();
+            Ok(())
+        })
+    }
+
+    pub(crate) fn absorb(&mut self) {
         let start = &mut self.start;
-        let mut before = std::mem::take(&mut start.files);
+        let mut spared = Spared::of(&self.root);
+        let mut seen = HashSet::new();
         let (mut walk, mut room) = (Walk::new(&self.root), MAX_KEPT_BYTES);
         while let Some((Folder { path: folder, is_ignored }, entries)) = walk.next() {
             // What cannot be listed now is named by the first scan.
@@ -39,12 +49,14 @@ impl WorkTree {
                 let is_folder = entry.stat.kind().is_dir();
                 let is_ignored = is_ignored || start.ignores.names(&entry.path, is_folder);
                 if is_folder {
-                    if !is_ignored || start.folders.contains(&entry.path) {
+                    let is_old = start.folders.contains(&entry.path);
+                    let is_entered = if is_old { !spared.spare(&entry.path) } else { !is_ignored };
+                    if is_entered {
                         walk.enter(Folder { path: entry.path, is_ignored });
                     }
                     continue;
                 }
-                match before.remove(&entry.path) {
+                match start.files.get(&entry.path).copied() {
                     None if is_ignored => continue,
                     None => _ = start.by_setup.insert(entry.path.clone(), BySetup::Made),
                     Some(stat) if stat == entry.stat => {}
@@ -55,15 +67,13 @@ impl WorkTree {
                         start.by_setup.insert(entry.path.clone(), BySetup::Changed { content, flipped_mode });
                     }
                 }
+                seen.insert(entry.path.clone());
                 start.files.insert(entry.path, entry.stat);
             }
         }
-        start.by_setup.extend(
-            before
-                .into_keys()
-                .map(|removed| (removed, BySetup::Changed { content: None, flipped_mode: false })),
-        );
-        start.save(&self.place.start_file()).step("record the starting point")
+        for (removed, _) in start.files.extract_if(|path, _| !spared.covers(path) && !seen.contains(path)) {
+            start.by_setup.insert(removed, BySetup::Changed { content: None, flipped_mode: false });
+        }
     }
 
     /// The names and git objects of the starting files that `picks` chooses.
@@ -107,36 +117,6 @@ impl WorkTree {
             }
         }
         Ok(())
-    }
-
-    /// Like [`Self::copy_of`], but on top of `after_setup`, a copy of the tree as setup left it.
-    pub fn copy_after_setup(
-        &self,
-        checkpoint: &Checkpoint,
-        after_setup: &Path,
-        folder: PathBuf,
-    ) -> Result<Self, Error> {
-        fs::create_dir_all(&folder).step("make a folder")?;
-        let place = crate::Place { folder, ..self.place.clone() };
-        copy_sealed(after_setup, &place.files())?;
-        let mut copy = self.beside(place)?;
-        let files = &checkpoint.change.files;
-        for gone in files.iter().flat_map(|file| file.sides()) {
-            // A new file has nothing to remove.
-            let _ = copy.root.remove(gone);
-        }
-        copy.git.call(&["read-tree", &checkpoint.change.kept_tree]).run()?;
-        let written =
-            to_records(files.iter().filter(|file| !file.is_deletion()).map(|file| file.path.as_bytes()));
-        copy.git
-            .call(&["checkout-index", "--force", "-z", "--stdin"])
-            .work_tree(&copy.path())
-            .input(written)
-            .run()?;
-        self.redo_setup(&copy.root, files)?;
-        copy.root.give_all(&RepoPath::default()).step("hand over the work tree")?;
-        copy.start.tree.clone_from(&checkpoint.change.kept_tree);
-        copy.absorb_setup().map(|()| copy)
     }
 }
 

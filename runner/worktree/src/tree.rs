@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use jern_policy::RepoPath;
 use rustix::fs::{Gid, Uid};
@@ -13,6 +13,7 @@ use crate::fill::{check_out, copy_commit, copy_folder};
 use crate::git::Git;
 use crate::history::History;
 use crate::ignore::Ignores;
+use crate::layers::{Layers, Stack, from_folder, take_history};
 use crate::layout::Layout;
 use crate::repository::Repository;
 use crate::resolve::resolve;
@@ -101,6 +102,7 @@ impl Place {
 pub struct WorkTree {
     pub(crate) place: Place,
     pub(crate) root: Root,
+    pub(crate) stack: Stack,
     pub(crate) git: Git,
     pub(crate) start: Start,
     /// Set this before the tree is shared.
@@ -117,7 +119,7 @@ pub struct WorkTree {
 impl WorkTree {
     /// Makes the tree at `place`, from `origin` or from the branch that is `continued`.
     pub fn create(place: Place, origin: &Origin, continued: Option<&Continued>) -> Result<Self, Error> {
-        Self::make(place, origin, continued, continued.map(|continued| &continued.remote))
+        Self::create_on(Layers::none(place.owner).into(), place, origin, continued, None)
     }
 
     /// Like [`Self::create`], for a change that will be pushed to `remote`. That is also asked for what the
@@ -128,72 +130,119 @@ impl WorkTree {
         continued: Option<&Continued>,
         remote: &Remote,
     ) -> Result<Self, Error> {
-        let mut tree = Self::make(place, origin, continued, Some(remote))?;
-        tree.withhold_lfs_unless_possible(remote);
-        if matches!(origin, Origin::Remote { remote: source, .. } if source.url == remote.url) {
-            // It all came from there.
-            tree.start.layout.lfs.starting.clear();
+        Self::create_on(Layers::none(place.owner).into(), place, origin, continued, Some(remote))
+    }
+
+    /// Either of those, with `layers` in place of copies where the repository is worth them.
+    pub fn create_on(
+        layers: Arc<Layers>,
+        place: Place,
+        origin: &Origin,
+        continued: Option<&Continued>,
+        publish_to: Option<&Remote>,
+    ) -> Result<Self, Error> {
+        let other_remote = publish_to.or(continued.map(|continued| &continued.remote));
+        let mut tree = Self::make(layers, place, origin, continued, other_remote)?;
+        if let Some(remote) = publish_to {
+            tree.withhold_lfs_unless_possible(remote);
+            if matches!(origin, Origin::Remote { remote: source, .. } if source.url == remote.url) {
+                // It all came from there.
+                tree.start.layout.lfs.starting.clear();
+            }
         }
         Ok(tree)
     }
 
     fn make(
+        layers: Arc<Layers>,
         place: Place,
         origin: &Origin,
         continued: Option<&Continued>,
         other_remote: Option<&Remote>,
     ) -> Result<Self, Error> {
         let root = place.make_root()?;
+        let mut stack = Stack::new(layers.clone(), place.files());
         let (git, cancel) = (place.git(), &place.cancel);
-        let mut start = match origin {
-            Origin::Folder { path, private } => copy_folder(&place, &root, &real(path)?, private)?,
+        let filled = match origin {
+            Origin::Folder { path, private } => match real(path)? {
+                path if layers.wants_folder(&path) => from_folder(&place, &mut stack, &path, private),
+                path => copy_folder(&place, &root, &path, private),
+            },
             Origin::Commit { path, reference } => {
                 let path = real(path)?;
                 let repository = Repository::around(&path)?.filter(|repository| repository.top == path);
                 let repository =
                     repository.ok_or_else(|| Error::NotARepository(path.display().to_string()))?;
-                let history = History::from_repository(&git, &repository, Some(reference), cancel)?;
-                copy_commit(
-                    &place,
-                    &root,
-                    history,
-                    continued,
-                    &Sources::new(Some(&repository), other_remote),
-                )?
+                let taken = if layers.wants_folder(&path) {
+                    take_history(&layers, &git, &repository, Some(reference), cancel)?
+                } else {
+                    History::from_repository(&git, &repository, Some(reference), cancel)?.into()
+                };
+                let sources = Sources::new(Some(&repository), other_remote);
+                copy_commit(&place, &mut stack, &format!("{path:?}"), taken, continued, &sources)
             }
             Origin::Remote { remote, reference } => {
                 let history = History::from_remote(&git, remote, reference.as_deref(), cancel)?;
                 let sources = Sources::new(None, [remote].into_iter().chain(other_remote));
-                copy_commit(&place, &root, history, continued, &sources)?
+                copy_commit(&place, &mut stack, &remote.url, history.into(), continued, &sources)
             }
         };
+        // The caller may try again in the same place.
+        let mut start = filled.inspect_err(|_| _ = stack.discard())?;
         git.judge_by_content().step("make the runner's git directory")?;
         start.layout.save(&place.layout_file()).step("record the starting point")?;
         start.save(&place.start_file()).step("record the starting point")?;
-        Ok(Self::of(place, root, start))
+        Self::of(place, stack, start)
     }
 
     /// Opens the tree of a run that died, so that its change can be saved.
     pub fn reopen(place: Place) -> Result<Self, Error> {
-        let root = Root::open(&place.files(), place.owner).step("open the work tree")?;
-        let start = Start::load(&place.start_file()).step("read the starting point")?;
-        let layout = Layout::load(&place.layout_file()).step("read the starting point")?;
-        root.seal();
-        Ok(Self::of(place, root, Start { layout, ..start }))
+        Self::reopen_on(Layers::none(place.owner).into(), place)
     }
 
-    fn of(place: Place, root: Root, start: Start) -> Self {
-        Self {
+    /// The same, for one that may have had layers. `layers` are in the folder in which that run had its own.
+    pub fn reopen_on(layers: Arc<Layers>, place: Place) -> Result<Self, Error> {
+        let stack = Stack::revive(layers, place.files()).step("mount the work tree")?;
+        let start = Start::load(&place.start_file()).step("read the starting point")?;
+        let layout = Layout::load(&place.layout_file()).step("read the starting point")?;
+        Self::of(place, stack, Start { layout, ..start }).inspect(Self::seal)
+    }
+
+    pub(crate) fn of(place: Place, stack: Stack, start: Start) -> Result<Self, Error> {
+        Ok(Self {
             git: place.git(),
+            root: stack.root(place.owner).step("open the work tree")?,
             place,
-            root,
+            stack,
             start,
             withheld: Withheld::default(),
             committer: Committer::default(),
             leftovers: Ignores::default(),
             memory: Mutex::default(),
             lfs_obstacle: Mutex::default(),
-        }
+        })
+    }
+
+    /// Does `work` on the folder and its layers, while nothing of it is open. If that fails the folder may be
+    /// empty, so the tree is left unreadable: no file must look deleted.
+    pub(crate) fn restack<T>(
+        &mut self,
+        work: impl FnOnce(&mut Stack) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        self.root = Root::closed().step("close the work tree")?;
+        let done = work(&mut self.stack)?;
+        self.root = self.stack.root(self.place.owner).step("open the work tree")?;
+        Ok(done)
+    }
+
+    /// Adds a folder of a layer, as [`Stack::add`] does. Call this before any sandbox has had the tree.
+    pub fn add_layer(&mut self, part: &Path) -> Result<(), Error> {
+        self.restack(|stack| stack.add(part))
+    }
+
+    /// Where the files that have been written can be found once this process has ended.
+    pub fn lasting_path(&self) -> &Path {
+        self.stack.lasting_path()
     }
 
     /// The copy itself: the one folder here that the agent may be given.
@@ -253,20 +302,15 @@ impl WorkTree {
         for folder in &self.start.empty {
             let _ = root.make_folder(folder);
         }
-        Ok(Self::of(place, root, start))
-    }
-
-    /// A tree at `place`, whose files are there already, with this one's history and ignore rules.
-    pub(crate) fn beside(&self, place: Place) -> Result<Self, Error> {
-        let (root, git) = (Root::open(&place.files(), place.owner).step("open the work tree")?, place.git());
-        let history = History::borrowed(&git, &self.git, &self.start.history)?;
-        let start = Start { history, ignores: self.start.ignores.clone(), ..Start::default() };
-        Ok(Self::of(place, root, start))
+        let stack = Stack::new(self.stack.layers().clone(), place.files());
+        Self::of(place, stack, start)
     }
 
     /// Frees the disk of a copy that has served its purpose. What stays goes with the folder around it.
     pub fn discard(&self) {
-        let _ = crate::remove_tree(&self.place.folder);
+        if self.stack.discard() {
+            let _ = crate::remove_tree(&self.place.folder);
+        }
     }
 }
 

@@ -20,6 +20,7 @@ use rustix::process::{PidfdFlags, getpid, pidfd_open};
 
 use self::landlock::Domain;
 use self::launch::{Launchers, Starting};
+pub(crate) use self::mounts::set_mount_attributes;
 use crate::error::Step;
 use crate::wire::{self, Ready, Setup};
 use crate::{Error, Layer};

@@ -246,6 +246,14 @@ fn open_path(path: &Path) -> Result<OwnedFd, Error> {
 /// Adds `attributes` to a mount. Unlike a remount, this can reach the mounts beneath it too.
 fn restrict(mount: impl AsFd, attributes: u64, flags: libc::c_int) -> io::Result<()> {
     let change = libc::mount_attr { attr_set: attributes, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    set_mount_attributes(mount, &change, flags)
+}
+
+pub(crate) fn set_mount_attributes(
+    mount: impl AsFd,
+    change: &libc::mount_attr,
+    flags: libc::c_int,
+) -> io::Result<()> {
     let (mount, flags) = (mount.as_fd().as_raw_fd(), flags | libc::AT_EMPTY_PATH);
     // SAFETY: the kernel only reads the path and `change`, which outlive the call, and is told the size of `change`.
     let result = unsafe {
@@ -254,8 +262,8 @@ fn restrict(mount: impl AsFd, attributes: u64, flags: libc::c_int) -> io::Result
             mount,
             c"".as_ptr(),
             flags,
-            &raw const change,
-            size_of_val(&change),
+            std::ptr::from_ref(change),
+            size_of_val(change),
         )
     };
     if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
