@@ -108,7 +108,7 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
     for warning in policy_warnings(&policy, &tree.path()) {
         console.warn(&warning);
     }
-    let environment = Environment::choose(&plan.environment, &tree.path()).await?;
+    let environment = Environment::choose(&plan.environment, &tree).await?;
     let mut leftovers = environment.leftovers.clone();
     if plan.agent.is_runtime() {
         leftovers += "\n/.jern/";

@@ -199,7 +199,11 @@ fn find_products(confiner: &Confiner, tree: &WorkTree, home: &Path) -> Products 
     if confiner.plan.environment.own_setup().is_none() {
         return Products::default();
     }
-    block_in_place(|| Products::find(&tree.path(), home, |path| tree.started_with(path)))
+    // A virtual environment that the repository itself holds is looked into all the same.
+    let has_packages = !tree.outermost(|path| path.as_bytes().ends_with(b"site-packages")).is_empty();
+    let is_untouched = tree.untouched_folders();
+    let is_spared = |folder: &str| !has_packages && is_untouched(folder);
+    block_in_place(|| Products::find(&tree.path(), home, |path| tree.started_with(path), is_spared))
 }
 
 fn unrecorded(cause: impl ToString) -> Fault {

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::fault::Fault;
 use globset::GlobBuilder;
+use jern_worktree::WorkTree;
 use serde_json::Value;
 
 const MAX_FILES: usize = 200_000;
@@ -62,15 +63,23 @@ pub(super) struct Folder<'a> {
 
 impl Files {
     pub(crate) fn of(root: &Path) -> Result<Self, Fault> {
-        let enters = |name: &str| name == ".github" || !name.starts_with('.') && !INSTALLED.contains(&name);
         let paths = jern_worktree::list_files(root, MAX_FILES, enters)
             .map_err(|cause| Fault::bad(format!("cannot read {}: {cause}", root.display())))?;
         Ok(Self { root: root.to_owned(), paths })
     }
 
+    /// The same for a work tree that nothing has written to.
+    pub(crate) fn of_tree(tree: &WorkTree) -> Self {
+        Self { root: tree.path(), paths: tree.list_files(MAX_FILES, enters) }
+    }
+
     pub(super) fn root(&self) -> Folder<'_> {
         Folder { files: self, prefix: String::new() }
     }
+}
+
+fn enters(name: &str) -> bool {
+    name == ".github" || !name.starts_with('.') && !INSTALLED.contains(&name)
 }
 
 impl<'a> Folder<'a> {

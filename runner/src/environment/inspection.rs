@@ -27,12 +27,16 @@ impl Inspection {
         getting: Getting,
     ) -> Result<Self, Fault> {
         let files = tokio::task::block_in_place(|| Files::of(root))?;
+        Ok(Self::of_files(files, languages, getting).await)
+    }
+
+    pub(super) async fn of_files(files: Files, languages: Option<&[Language]>, getting: Getting) -> Self {
         let (mut projects, too_many) = tokio::task::block_in_place(|| survey::projects(&files));
         projects.retain(|project| languages.is_none_or(|languages| languages.contains(&project.language())));
 
         let toolchains = Toolchains::choose(&files, &projects, getting).await;
         let of_projects = projects.iter().flat_map(|project| project.recipe.notes.clone());
-        Ok(Self { notes: too_many.into_iter().chain(of_projects).collect(), files, projects, toolchains })
+        Self { notes: too_many.into_iter().chain(of_projects).collect(), files, projects, toolchains }
     }
 
     /// The environment that suits the projects, and why.

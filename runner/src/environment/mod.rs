@@ -26,6 +26,7 @@ mod want;
 
 use std::path::Path;
 
+use jern_worktree::WorkTree;
 use serde_json::json;
 
 pub(crate) use self::build::Build;
@@ -65,14 +66,16 @@ pub(crate) struct Environment {
 }
 
 impl Environment {
-    pub(crate) async fn choose(spec: &spec::Environment, root: &Path) -> Result<Self, Fault> {
+    pub(crate) async fn choose(spec: &spec::Environment, tree: &WorkTree) -> Result<Self, Fault> {
+        let root = &tree.path();
         let named = spec.name.as_deref().map(Named::called).transpose()?;
         let getting = match spec.setup.as_deref() {
             None => Getting::All,
             Some(command) if !command.is_empty() && spec.setup_hosts.is_none() => Getting::Pinned,
             Some(_) => Getting::Nothing,
         };
-        let mut inspection = Inspection::of(root, named.map(|named| named.languages), getting).await?;
+        let files = tokio::task::block_in_place(|| files::Files::of_tree(tree));
+        let mut inspection = Inspection::of_files(files, named.map(|named| named.languages), getting).await;
         let (as_released, named) = match named {
             Some(named) => (named, named),
             None => (released::recommendation(root)?, inspection.recommendation().0),

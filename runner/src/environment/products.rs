@@ -48,8 +48,13 @@ fn has_ending(path: &str, endings: &[&str]) -> bool {
 
 impl Products {
     /// Looks through two folders that no sandbox has, following no link. `is_original` tells the files that
-    /// were in the work tree before setup.
-    pub(crate) fn find(tree: &Path, home: &Path, is_original: impl Fn(&str) -> bool) -> Self {
+    /// were in the work tree before setup, and `is_untouched` the folders there that hold nothing else.
+    pub(crate) fn find(
+        tree: &Path,
+        home: &Path,
+        is_original: impl Fn(&str) -> bool,
+        is_untouched: impl Fn(&str) -> bool,
+    ) -> Self {
         let mut products = Self::default();
         // Each folder, with whether what it holds is the project's own.
         let mut pending: Vec<(PathBuf, bool)> = vec![(home.to_owned(), false), (tree.to_owned(), true)];
@@ -65,7 +70,9 @@ impl Products {
                 seen += 1;
                 let (path, Ok(kind)) = (entry.path(), entry.file_type()) else { continue };
                 if kind.is_dir() && !INSTALLED.iter().any(|name| path.ends_with(name)) {
-                    pending.push((path, is_own));
+                    if !path.strip_prefix(tree).ok().and_then(Path::to_str).is_some_and(&is_untouched) {
+                        pending.push((path, is_own));
+                    }
                 } else if kind.is_file()
                     && is_own
                     && let Some(name) = path.strip_prefix(tree).ok().and_then(Path::to_str)

@@ -26,6 +26,7 @@ impl WorkTree {
                 _ => self.start.files.remove(path),
             };
         }
+        self.git.call(&["read-tree", &earlier]).run()?;
         self.start.tree = earlier;
         self.start.save(&self.place.start_file()).step("record the starting point")?;
         Ok(true)

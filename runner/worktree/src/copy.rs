@@ -1,6 +1,6 @@
 //! Copying the operator's folder as it is on disk, less what git ignores.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fs::{self, FileTimes};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -25,8 +25,8 @@ pub(crate) struct Copier<'a> {
     folder: &'a Path,
     from: &'a Root,
     ignores: Ignores,
-    /// What is taken even if a rule ignores it, and each folder above that.
-    kept: HashSet<RepoPath>,
+    /// What is taken even if a rule ignores it, with each folder above.
+    kept: BTreeSet<RepoPath>,
     private: HashSet<RepoPath>,
 }
 
@@ -38,10 +38,10 @@ impl<'a> Copier<'a> {
         private: &[PathBuf],
     ) -> Result<Self, Error> {
         let private = private.iter().filter_map(|path| beneath(folder, &path.canonicalize().ok()?)).collect();
-        let mut copier = Self { folder, from, ignores: Ignores::default(), kept: HashSet::new(), private };
+        let mut copier = Self { folder, from, ignores: Ignores::default(), kept: BTreeSet::new(), private };
         // Policy applies even where someone keeps it out of git.
         for policy in POLICY_FILES {
-            copier.kept.extend(RepoPath::new(policy).iter().flat_map(RepoPath::ancestors));
+            copier.kept.extend(RepoPath::new(policy));
         }
         if let Some(repository) = around {
             copier.keep_tracked(&RepoPath::default())?;
@@ -77,7 +77,7 @@ impl<'a> Copier<'a> {
                 let is_ignored = is_ignored || self.ignores.names(&entry.path, is_folder);
                 if is_git_name(entry.name())
                     || self.private.contains(&entry.path)
-                    || is_ignored && !self.kept.contains(&entry.path)
+                    || is_ignored && !self.is_kept(&entry.path)
                 {
                     continue;
                 }
@@ -122,15 +122,14 @@ impl<'a> Copier<'a> {
     fn keep_tracked(&mut self, repository: &RepoPath) -> Result<(), Error> {
         let listing =
             Call::new(&["ls-files", "-z"]).in_folder(&self.folder.join(repository.as_path())).bytes()?;
-        for file in records(&listing).filter_map(|name| RepoPath::new(repository.child(name).as_bytes()).ok())
-        {
-            for path in file.ancestors() {
-                if !self.kept.insert(path) {
-                    break;
-                }
-            }
-        }
+        let mut tracked = records(&listing).map(|name| repository.child(name)).collect();
+        self.kept.append(&mut tracked);
         Ok(())
+    }
+
+    fn is_kept(&self, path: &RepoPath) -> bool {
+        self.kept.contains(path)
+            || self.kept.range(path.child(b"")..).next().is_some_and(|next| next.is_within(path))
     }
 
     /// The `.gitignore` files above the folder, the repository's `info/exclude`, and the operator's own.

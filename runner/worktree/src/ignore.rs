@@ -42,6 +42,11 @@ impl Ignores {
         self.inner.extend(other.inner);
     }
 
+    /// The tree's own `.gitignore` files alone.
+    pub(crate) fn of_the_tree(&self) -> Self {
+        Self { inner: self.inner.clone(), outer: Vec::new() }
+    }
+
     /// Puts `text` in the place of a folder's `.gitignore`.
     pub(crate) fn replace(&mut self, folder: &RepoPath, text: &[u8]) {
         self.inner.insert(folder.clone(), text.to_vec().into());
@@ -54,11 +59,11 @@ impl Ignores {
 
     /// Whether a rule names `path` itself. What lies in an ignored folder is the walker's to skip.
     pub(crate) fn names(&self, path: &RepoPath, is_folder: bool) -> bool {
-        let mut folders = path.ancestors().skip(1).chain([RepoPath::default()]);
-        let inner = folders.find_map(|folder| {
-            let skipped = folder.child(b"").as_bytes().len();
-            self.inner.get(&folder)?.verdict(&path.as_bytes()[skipped..], is_folder)
-        });
+        let bytes = path.as_bytes();
+        let slashes = (0..bytes.len()).rev().filter(|at| bytes[*at] == b'/');
+        let mut splits = slashes.map(|end| (end, end + 1)).chain([(0, 0)]);
+        let inner =
+            splits.find_map(|(end, rest)| self.inner.get(&bytes[..end])?.verdict(&bytes[rest..], is_folder));
         let outer = || {
             let verdict = |(way, patterns): &(RepoPath, Patterns)| {
                 patterns.verdict(way.child(path.as_bytes()).as_bytes(), is_folder)

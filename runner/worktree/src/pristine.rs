@@ -11,7 +11,7 @@ use crate::fill::has_attributes;
 use crate::git::to_records;
 use crate::history::History;
 use crate::layers::Frozen;
-use crate::listing::is_named;
+use crate::listing::{index_info, is_named};
 use crate::root::Stat;
 use crate::start::Start;
 use crate::{Checkpoint, Error, FileChange, Place, WorkTree};
@@ -72,7 +72,7 @@ impl WorkTree {
         };
         let stack = pristine.frozen.lay(place.files())?;
         let mut copy = Self::of(place, stack, start)?;
-        copy.git.call(&["read-tree", &copy.start.tree]).run()?;
+        self.write_index(&copy, &checkpoint.change.files)?;
         self.write_change(&copy, &checkpoint.change.files)?;
         copy.absorb();
         copy.start.by_setup.clear();
@@ -81,6 +81,23 @@ impl WorkTree {
         copy.stack.mark_recorded();
         copy.root = copy.stack.root(copy.place.owner).step("open the work tree")?;
         Ok(copy)
+    }
+
+    /// Gives `copy` our index, with `files` in it.
+    fn write_index(&self, copy: &Self, files: &[FileChange]) -> Result<(), Error> {
+        // Git replaces an index, and never writes into one. An empty tree has none.
+        let (ours, theirs) = (self.git.dir.join("index"), copy.git.dir.join("index"));
+        if ours.exists() {
+            fs::hard_link(&ours, &theirs)
+                .or_else(|_| fs::copy(&ours, &theirs).map(drop))
+                .step("copy the index")?;
+        }
+        if files.is_empty() {
+            return Ok(());
+        }
+        let mut entries: Vec<_> = files.iter().rev().filter_map(FileChange::removal_of_old_name).collect();
+        entries.extend(files.iter().map(FileChange::entry));
+        copy.git.call(&["update-index", "-z", "--index-info"]).input(index_info(&entries)).run()
     }
 
     /// Writes `files` into `copy`, whose index has them.

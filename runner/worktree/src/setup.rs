@@ -20,6 +20,8 @@ use crate::{Error, FileChange, WorkTree};
 
 /// The content of tracked files that setup changed is kept up to this much in all.
 const MAX_KEPT_BYTES: u64 = 64 << 20;
+/// Up to so many files are asked for by name, which spares git the rest of the tree.
+const MAX_NAMED: usize = 100;
 const COPY_TIME: &str = "30m";
 
 impl WorkTree {
@@ -78,13 +80,20 @@ impl WorkTree {
 
     /// The names and git objects of the starting files that `picks` chooses.
     pub fn fingerprint(&self, picks: impl Fn(&RepoPath) -> bool) -> Result<Vec<u8>, Error> {
-        // A chosen link stands for what it leads to.
-        let chosen = self.start.files.keys().filter(|path| picks(path));
-        let chosen: HashSet<_> = chosen
-            .flat_map(|path| [Some(path.clone()), self.resolve(&path.to_string()).ok()])
-            .flatten()
-            .collect();
-        let listing = self.git.call(&["ls-tree", "-r", "-z", &self.start.tree]).bytes()?;
+        let mut chosen = HashSet::new();
+        for (path, stat) in self.start.files.iter().filter(|(path, _)| picks(path)) {
+            chosen.insert(path.clone());
+            // A chosen link stands for what it leads to.
+            if stat.kind().is_symlink() {
+                chosen.extend(self.resolve(&path.to_string()).ok());
+            }
+        }
+        if chosen.is_empty() {
+            return Ok(Vec::new());
+        }
+        let named = chosen.iter().filter(|_| chosen.len() <= MAX_NAMED);
+        let list = self.git.call(&["ls-tree", "-r", "-z", &self.start.tree, "--"]);
+        let listing = named.fold(list, |list, path| list.arg(path.as_path())).bytes()?;
         let is_chosen = |record: &&[u8]| listed_path(record).is_some_and(|path| chosen.contains(&path));
         Ok(to_records(records(&listing).filter(is_chosen)))
     }

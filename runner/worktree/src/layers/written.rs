@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::{fs, io};
 
-use bstr::ByteSlice;
 use jern_policy::RepoPath;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
@@ -25,7 +24,7 @@ pub(crate) struct Written {
 /// The folders that one walk has passed over.
 pub(crate) struct Spared<'a> {
     written: Option<&'a Written>,
-    folders: HashSet<Vec<u8>>,
+    folders: HashSet<RepoPath>,
 }
 
 impl Written {
@@ -80,13 +79,13 @@ impl<'a> Spared<'a> {
 
     /// Passes over `folder` if it is untouched, and returns whether it did.
     pub(crate) fn spare(&mut self, folder: &RepoPath) -> bool {
-        self.is_untouched(folder) && self.folders.insert(folder.as_bytes().to_vec())
+        self.is_untouched(folder) && self.folders.insert(folder.clone())
     }
 
     /// Whether `path` is a folder that was passed over, or lies beneath one.
     pub(crate) fn covers(&self, path: &RepoPath) -> bool {
         let path = path.as_bytes();
-        let mut ends = path.find_iter("/").chain([path.len()]);
+        let mut ends = (0..=path.len()).filter(|at| path.get(*at).is_none_or(|byte| *byte == b'/'));
         !self.folders.is_empty() && ends.any(|end| self.folders.contains(&path[..end]))
     }
 }
