@@ -42,18 +42,29 @@ class Dependencies:
         return ran.result() - ran.began, ran
 
 
-def measure(lab: Lab) -> Iterator[str]:
+def beside_tar(lab: Lab, where: str) -> Iterator[str]:
     dependencies, source = Dependencies(lab, FILES, MIB), lab.new("source")
     shutil.copy(lab.clients / "dependencies.py", source)
     lab.run(["env", "-C", source, *dependencies.install])
     lab.run(["tar", "--zstd", "-C", source, "-cf", source / "all.tar.zst", "node_modules"])
 
+    # Nothing is removed between turns: a disk that is still freeing files would slow whoever comes next.
     def tar() -> float:
         folder = lab.new("unpacked")
         os.sync()
-        seconds = lab.run(["tar", "--zstd", "-C", folder, "-xf", source / "all.tar.zst"]).seconds
-        shutil.rmtree(folder)
-        return 1000 * seconds
+        return 1000 * lab.run(["tar", "--zstd", "-C", folder, "-xf", source / "all.tar.zst"]).seconds
 
-    samples = in_turns(7, {OURS: lambda: 1000 * dependencies.hit([])[0], "tar": tar})
-    yield race(f"Cache hit, {FILES:,} files and {MIB} MiB, verified", "ms", samples, "tar", 1.2)
+    contenders = {
+        "warm": lambda: 1000 * dependencies.hit([])[0],
+        "cold": lambda: 1000 * dependencies.hit(["env", f"XDG_CACHE_HOME={lab.new('cache')}"])[0],
+        "tar": tar,
+    }
+    samples = in_turns(5, contenders)
+    for name, work, must in (("warm", f"Cache hit, {FILES:,} files and {MIB} MiB", 10), ("cold", "The same", 1.2)):
+        yield race(f"{work}, {name}, {where}", "ms", {OURS: samples[name], "tar": samples["tar"]}, "tar", must)
+
+
+def measure(lab: Lab) -> Iterator[str]:
+    with lab.in_memory() as other:
+        yield from beside_tar(other, "on tmpfs")
+    yield from beside_tar(lab, "on disk")

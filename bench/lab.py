@@ -34,6 +34,7 @@ class Ran:
 class Lab:
     def __init__(self, folder: Path, build: Path, peers: Path) -> None:
         self.folder, self.made, self.programs = folder, 0, (build, peers)
+        self.released = build.parent / "released/jern-runner"
         self.runner, self.peers = build / "jern-runner", peers / "node_modules/.bin"
         folder.chmod(0o755)
         # The one folder that every sandbox is shown.

@@ -12,6 +12,7 @@ import browser
 import cache
 import gateway
 import growth
+import layers
 import memory
 import opened
 import shell
@@ -26,6 +27,7 @@ GROUPS = {
     "opened": opened.measure,
     "browser": browser.measure,
     "cache": cache.measure,
+    "layers": layers.measure,
     "shell": shell.measure,
     "gateway": gateway.measure,
 }

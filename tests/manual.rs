@@ -56,6 +56,7 @@ fn the_example_that_opens_a_page_runs() {
         "credentials",
         "deployment",
         "evidence",
+        "layers",
         "limits",
         "network",
         "policy",

@@ -1,6 +1,5 @@
 //! Paths within a repository, and the entries of `edits_within` and `protected_paths`.
 
-use std::borrow::Borrow;
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
@@ -91,13 +90,6 @@ impl RepoPath {
     /// The relative path to hand to a system call; `.` for the root.
     pub fn as_path(&self) -> &Path {
         Path::new(OsStr::from_bytes(if self.is_root() { b"." } else { &self.0 }))
-    }
-}
-
-/// So that a map of paths can be asked about a part of one, with no copy.
-impl Borrow<[u8]> for RepoPath {
-    fn borrow(&self) -> &[u8] {
-        &self.0
     }
 }
 

@@ -13,8 +13,8 @@ const MAX_FILE_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Ignores {
-    /// Each folder's `.gitignore`.
-    inner: HashMap<RepoPath, Patterns>,
+    /// Each folder's `.gitignore`, by the bytes of that folder's path.
+    inner: HashMap<Vec<u8>, Patterns>,
     /// Rules from outside the tree, strongest first, each with the way from its base down to our root.
     outer: Vec<(RepoPath, Patterns)>,
 }
@@ -32,13 +32,13 @@ impl Ignores {
         let file = entries.iter().find(|entry| entry.name() == b".gitignore");
         // Git, too, goes without one that is a link or cannot be read.
         if let Some(text) = file.and_then(|file| root.read(&file.path, MAX_FILE_BYTES).ok()) {
-            self.inner.insert(folder.clone(), text.into());
+            self.inner.insert(folder.as_bytes().to_vec(), text.into());
         }
     }
 
     /// Keeps the `.gitignore` of each folder that `keeps` picks, and takes in all those of `other`.
     pub(crate) fn merge(&mut self, keeps: impl Fn(&RepoPath) -> bool, other: Self) {
-        self.inner.retain(|folder, _| keeps(folder));
+        self.inner.retain(|folder, _| RepoPath::new(folder).is_ok_and(|folder| keeps(&folder)));
         self.inner.extend(other.inner);
     }
 
@@ -49,7 +49,7 @@ impl Ignores {
 
     /// Puts `text` in the place of a folder's `.gitignore`.
     pub(crate) fn replace(&mut self, folder: &RepoPath, text: &[u8]) {
-        self.inner.insert(folder.clone(), text.to_vec().into());
+        self.inner.insert(folder.as_bytes().to_vec(), text.to_vec().into());
     }
 
     /// Adds rules that are weaker than all so far.

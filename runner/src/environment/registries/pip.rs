@@ -25,8 +25,27 @@ is_mirror = index.rstrip("/") != PyPI.simple_url
 print(json.dumps([index, is_mirror, setting("extra-index-url").split(), setting("trusted-host").split(), PyPI.file_storage_domain]))
 "#;
 
+/// Two thirds of that time go to pip's libraries for the network and the terminal. Its settings need neither, so
+/// this puts empty modules in their place. A pip that cannot do without them is asked again.
+const WITHOUT_LIBRARIES: &str = r#"
+import importlib.machinery, sys
+class Unused:
+    def __init__(self, *_, **__): pass
+    def __call__(self, function): return function
+class EmptyModules:
+    def find_spec(self, name, *_):
+        if name.startswith("pip._vendor.") and name.split(".")[2] in ("requests", "rich", "tenacity", "urllib3"):
+            return importlib.machinery.ModuleSpec(name, self, is_package=True)
+    def create_module(self, spec): pass
+    def exec_module(self, module): module.__getattr__ = lambda name: type(name, (Unused,), {})
+sys.meta_path.insert(0, EmptyModules())
+"#;
+
 pub(super) async fn access() -> Option<Access> {
-    let answer = ask(&["python3", "-c", ASK_PIP]).await?;
+    let answer = match ask(&["python3", "-c", &format!("{WITHOUT_LIBRARIES}{ASK_PIP}")]).await {
+        Some(answer) => answer,
+        None => ask(&["python3", "-c", ASK_PIP]).await?,
+    };
     let (index, is_mirror, extra, trusted, downloads): (String, bool, Vec<String>, Vec<String>, String) =
         serde_json::from_str(answer.lines().last()?).ok()?;
     let index = without_login(&index);

@@ -169,7 +169,8 @@ impl Stack {
 
     /// Frees the disk. What stays goes with the folder around it. Returns whether nothing is mounted here now.
     pub fn discard(&self) -> bool {
-        if matches!(self.form, Form::Mounted(..)) && self.detach(UnmountFlags::DETACH).is_err() {
+        let is_mounted = lock(&self.layers.mounts).contains(&self.path);
+        if is_mounted && self.detach(UnmountFlags::DETACH).is_err() {
             return false;
         }
         let _ = (remove_tree(&self.path), remove_tree(&self.side()));

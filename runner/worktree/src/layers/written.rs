@@ -24,7 +24,7 @@ pub(crate) struct Written {
 /// The folders that one walk has passed over.
 pub(crate) struct Spared<'a> {
     written: Option<&'a Written>,
-    folders: HashSet<RepoPath>,
+    folders: HashSet<Vec<u8>>,
 }
 
 impl Written {
@@ -79,7 +79,7 @@ impl<'a> Spared<'a> {
 
     /// Passes over `folder` if it is untouched, and returns whether it did.
     pub(crate) fn spare(&mut self, folder: &RepoPath) -> bool {
-        self.is_untouched(folder) && self.folders.insert(folder.clone())
+        self.is_untouched(folder) && self.folders.insert(folder.as_bytes().to_vec())
     }
 
     /// Whether `path` is a folder that was passed over, or lies beneath one.
