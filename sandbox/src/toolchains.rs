@@ -1,5 +1,6 @@
 //! Makes the toolchains on the operator's `PATH` usable inside, without the rest of their home.
 
+use std::collections::HashSet;
 use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -90,6 +91,8 @@ impl Toolchains {
 struct Exposer<'a> {
     view: &'a mut View,
     homes: Vec<PathBuf>,
+    /// The folders of programs whose package has been looked for. Most hold many programs.
+    searched: HashSet<PathBuf>,
 }
 
 impl<'a> Exposer<'a> {
@@ -97,7 +100,8 @@ impl<'a> Exposer<'a> {
         let account = nix::unistd::User::from_uid(nix::unistd::geteuid()).ok().flatten();
         let homes =
             env::var_os("HOME").map(PathBuf::from).into_iter().chain(account.map(|account| account.dir));
-        Self { view, homes: homes.filter_map(|home| home.canonicalize().ok()).collect() }
+        let homes = homes.filter_map(|home| home.canonicalize().ok()).collect();
+        Self { view, homes, searched: HashSet::new() }
     }
 
     /// Whether a folder holds much that is no tool's: a home, a folder above one, or `~/.local`.
@@ -151,6 +155,9 @@ impl<'a> Exposer<'a> {
 
     /// Shows the package that a program belongs to, if its place tells.
     fn package_of(&mut self, program: &Path) {
+        if !self.searched.insert(program.parent().unwrap_or(program).to_owned()) {
+            return;
+        }
         let folders: Vec<_> =
             program.ancestors().skip(1).take_while(|folder| !self.is_shared(folder)).collect();
         if let Some(packages) = folders.iter().rfind(|folder| folder.ends_with("node_modules")) {

@@ -20,6 +20,7 @@ mod error;
 mod event;
 mod folder;
 mod later;
+mod line_hash;
 mod line_writer;
 mod parcel;
 mod receipt;

@@ -3,8 +3,9 @@
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 
-use aws_lc_rs::digest::{Context, SHA256};
 use serde::Serialize;
+
+use crate::line_hash::{Hasher, LineHash};
 
 pub(crate) const MAX_LINE_BYTES: u64 = 256 << 20;
 /// A line up to this long takes one write.
@@ -15,12 +16,12 @@ pub(crate) struct Written {
     /// With its newline.
     pub(crate) length: u64,
     /// Without it.
-    pub(crate) sha256: String,
+    pub(crate) sha256: LineHash,
 }
 
 /// Appends `line`. After a failure, the file may hold a part of it.
 pub(crate) fn append(file: &File, line: &impl Serialize) -> io::Result<Written> {
-    let hashed = Hashed { file, hash: Context::new(&SHA256), length: 0 };
+    let hashed = Hashed { file, hash: Hasher::new(), length: 0 };
     let mut buffer = BufWriter::with_capacity(BUFFER_BYTES, hashed);
     serde_json::to_writer(&mut buffer, line)?;
     let (mut hashed, rest) = buffer.into_parts();
@@ -28,12 +29,12 @@ pub(crate) fn append(file: &File, line: &impl Serialize) -> io::Result<Written> 
     hashed.count(&rest)?;
     rest.push(b'\n');
     hashed.file.write_all(&rest)?;
-    Ok(Written { length: hashed.length + 1, sha256: hex::encode(hashed.hash.finish()) })
+    Ok(Written { length: hashed.length + 1, sha256: hashed.hash.finish() })
 }
 
 struct Hashed<'a> {
     file: &'a File,
-    hash: Context,
+    hash: Hasher,
     length: u64,
 }
 
@@ -43,13 +44,14 @@ impl Hashed<'_> {
         if self.length >= MAX_LINE_BYTES {
             return Err(io::Error::other(format!("an event is over {} MiB", MAX_LINE_BYTES >> 20)));
         }
-        self.hash.update(bytes);
-        Ok(())
+        self.hash.update(bytes)
     }
 }
 
 impl Write for Hashed<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        // The line has outgrown its buffer.
+        self.hash.move_apart();
         self.count(bytes)?;
         self.file.write_all(bytes).map(|()| bytes.len())
     }

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tokio::sync::watch;
 
+use crate::line_hash::LineHash;
 use crate::line_writer::{self, MAX_LINE_BYTES};
 use crate::skim::skim;
 use crate::{Detail, Error, Event, Folder, Redactor, SCHEMA_VERSION, sha256};
@@ -27,14 +28,14 @@ pub struct Trace {
 struct Writer {
     file: File,
     length: u64,
-    prev: String,
+    prev: LineHash,
 }
 
 impl Trace {
     pub(crate) fn new(file: File, redactor: Arc<Redactor>) -> Self {
         // The lock tells `resume` that this run is alive. A file system without locks only loses that check.
         let _ = file.try_lock();
-        let writer = Writer { file, length: 0, prev: NO_LINE.to_owned() };
+        let writer = Writer { file, length: 0, prev: LineHash::Known(NO_LINE.to_owned()) };
         Self { redactor, writer: Some(writer).into(), failure: watch::Sender::new(None) }
     }
 
@@ -47,7 +48,7 @@ impl Trace {
         }
         let End { length, prev, .. } = folder.skim_trace(drop)?;
         file.set_len(length).map_err(Error::at(&path))?;
-        let writer = Writer { file, length, prev };
+        let writer = Writer { file, length, prev: LineHash::Known(prev) };
         Ok(Self { redactor: Arc::default(), writer: Some(writer).into(), failure: watch::Sender::new(None) })
     }
 
@@ -96,7 +97,7 @@ impl Trace {
         let writer = writer.as_mut().ok_or_else(|| io::Error::other("it is closed"))?;
 
         let ts = format!("{:.3}", jiff::Timestamp::now());
-        let line = NewLine { ts, event: self.redactor.redacted(event), prev: &writer.prev };
+        let line = NewLine { ts, event: self.redactor.redacted(event), prev: &writer.prev.get()? };
         // Half a line would break the chain for all that could still be written after it.
         let written = line_writer::append(&writer.file, &line)
             .inspect_err(|_| _ = writer.file.set_len(writer.length))?;

@@ -76,7 +76,8 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
             made => made,
         }
     };
-    let (mut tree, mut base) = make(None).await?;
+    let (made, mut variables) = tokio::join!(make(None), variables::basics(&mut view));
+    let (mut tree, mut base) = made?;
     // The policy is today's, even where the files are those of a session's first day.
     let policy_files = policy_files.with_repository(&tree.policy_root())?;
     // A published attempt starts from a commit, whatever its folder holds.
@@ -115,7 +116,6 @@ pub(super) async fn prepare(plan: Arc<Plan>, console: Arc<Console>) -> Result<St
     }
     tree.ignore(&leftovers);
 
-    let mut variables = variables::basics(&mut view).await;
     let may_open_tls = policy.has_network_rules() || !plan.credentials.is_empty();
     let trust =
         may_open_tls.then(|| Trust::establish(scratch.path(), &mut view, &mut variables)).transpose()?;
