@@ -274,6 +274,13 @@ fn evaluate_gives_json_or_the_error() {
 }
 
 #[test]
+fn a_cut_value_says_how_to_get_the_rest() {
+    let (world, spec) = site(&[("page", "")]);
+    let run = world.calls(spec, json!([open("page"), evaluate("'x'.repeat(9000)")])).ok();
+    run.replied(&["Title", "8000 characters; evaluate a part"]);
+}
+
+#[test]
 fn the_console_gives_what_went_wrong() {
     let page = "<img src=missing.png><script>console.log('said', {a: 1}); console.error('bad \\ud83d'); fetch('http://127.0.0.1:7009/').catch(() => {}); null.x</script>";
     let (world, spec) = site(&[("page", page)]);

@@ -33,7 +33,9 @@ impl Session {
         let (kept, is_cut) = cut(&json, MAX_VALUE_CHARS);
         let mut lines = vec![kept.to_owned()];
         if is_cut {
-            lines.push(format!("[cut: the value has more than {MAX_VALUE_CHARS} characters]"));
+            lines.push(format!(
+                "[cut: the value has more than {MAX_VALUE_CHARS} characters; evaluate a part of it, as with .slice()]"
+            ));
         }
         lines.extend(self.state().notes.drain(..).map(|note| format!("Note: {note}")));
         Ok(lines.join("\n"))
