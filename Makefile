@@ -4,7 +4,7 @@ export JERN_TEST_TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/jern-runner-too
 # Each test makes a network namespace, which an ordinary user may do only within a user namespace.
 AS_OWNER := $(if $(filter 0,$(shell id -u)),,unshare --user --map-root-user)
 
-.PHONY: demo test test-layers test-managers test-delivery lint semver schemas prices dist bench test-dist test-container test-fleet test-model
+.PHONY: demo test test-layers test-managers test-delivery lint semver schemas prices dist bench test-dist test-container test-fleet test-model test-kernels
 
 demo:
 	@scripts/install-packages demo
@@ -53,6 +53,10 @@ prices:
 # ONLY chooses among the groups, as in `make bench ONLY="start shell"`.
 bench:
 	@bench/run $(ONLY)
+
+# KERNELS and ONLY choose, as in `make test-kernels KERNELS=6.1 ONLY=bounds::`.
+test-kernels:
+	scripts/test-kernels $(ONLY)
 
 semver dist test-dist test-container test-fleet test-model:
 	scripts/$@

@@ -88,7 +88,9 @@ fn disable_controllers_if_idle(folder: &File) -> Result<bool, Error> {
     let flags = OFlags::WRONLY | OFlags::CLOEXEC;
     let control =
         rustix::fs::openat(folder, "cgroup.subtree_control", flags, Mode::empty()).step(Control, STEP)?;
-    File::from(control).write_all(b"-memory -pids").step(Control, STEP)?;
+    let mut control = File::from(control);
+    // One at a time, since a kernel that has one of them switched off does not know its name.
+    control.write_all(b"-memory").or(control.write_all(b"-pids")).step(Control, STEP)?;
     Ok(true)
 }
 
