@@ -6,6 +6,12 @@ variable "runner" {
   default     = "/usr/bin/jern-runner"
 }
 
+variable "files" {
+  description = "The items of the job's Nomad variable that become files, and not variables"
+  type        = list(string)
+  default     = []
+}
+
 job "jern-attempt" {
   type = "batch"
 
@@ -52,15 +58,27 @@ job "jern-attempt" {
         TMPDIR = "${NOMAD_ALLOC_DIR}/tmp"
       }
 
-      # Each item of the job's Nomad variable is a variable of the runner's. None reaches the agent unless
-      # the spec's `secrets` name it.
+      # Nomad writes a file again when its item changes, and the runner reads it again at each use.
+      dynamic "template" {
+        for_each = var.files
+        content {
+          destination = "${NOMAD_SECRETS_DIR}/${template.value}"
+          perms       = "0400"
+          change_mode = "noop"
+          data        = "{{ with nomadVar \"nomad/jobs/jern-attempt\" }}{{ index . \"${template.value}\" }}{{ end }}"
+        }
+      }
+
+      # Each other item is a variable of the runner's. No item reaches the agent unless the spec's `secrets` name it.
       template {
         destination = "${NOMAD_SECRETS_DIR}/credentials.env"
         env         = true
         change_mode = "noop"
         data        = <<-END
+          {{ $files := split "," "${join(",", var.files)}" }}
+          {{ if in $files "aws-credentials" }}AWS_SHARED_CREDENTIALS_FILE={{ env "NOMAD_SECRETS_DIR" }}/aws-credentials{{ end }}
           {{ with nomadVar "nomad/jobs/jern-attempt" }}{{ range .Tuples }}
-          {{ .K }}={{ .V | toJSON }}
+          {{ if not (in $files .K) }}{{ .K }}={{ .V | toJSON }}{{ end }}
           {{ end }}{{ end }}
         END
       }

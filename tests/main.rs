@@ -56,6 +56,7 @@ mod setup;
 mod shared_branch;
 mod shutdown;
 mod snapshots;
+mod soak;
 mod submodules;
 mod terminal;
 mod tools;

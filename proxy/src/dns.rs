@@ -18,8 +18,8 @@ const TTL_SECONDS: u32 = 300;
 const PAIRING_TIME: Duration = Duration::from_secs(1);
 const MAX_UNPAIRED: usize = 256;
 
-struct Answer {
-    reply: Vec<u8>,
+pub(crate) struct Answer {
+    pub(crate) reply: Vec<u8>,
     refusal: Option<(String, RecordType, Denial)>,
 }
 
@@ -57,7 +57,7 @@ impl Proxy {
 }
 
 /// What is not a query gets no answer.
-fn answer(reach: &Reach, query: &[u8]) -> Option<Answer> {
+pub(crate) fn answer(reach: &Reach, query: &[u8]) -> Option<Answer> {
     let query =
         Message::from_vec(query).ok().filter(|query| query.metadata.message_type == MessageType::Query)?;
     let mut reply = Message::response(query.metadata.id, query.metadata.op_code);

@@ -43,14 +43,14 @@ pub(crate) async fn read(client: &mut TcpStream, bytes: &mut Vec<u8>) -> Greetin
 }
 
 #[derive(Default)]
-struct Reader {
+pub(crate) struct Reader {
     tls: Option<Box<Acceptor>>,
     fed: usize,
 }
 
 impl Reader {
     /// Call with all the bytes so far. Returns `None` while more are needed.
-    fn classify(&mut self, bytes: &[u8]) -> Option<Greeting> {
+    pub(crate) fn classify(&mut self, bytes: &[u8]) -> Option<Greeting> {
         if *bytes.first()? != TLS_HANDSHAKE {
             let mut methods = METHODS.iter().map(|method| method.as_bytes());
             return match methods.find(|method| bytes.starts_with(method) || method.starts_with(bytes)) {

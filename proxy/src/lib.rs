@@ -16,6 +16,7 @@
 //! ```
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
+#![allow(unexpected_cfgs, reason = "cargo-fuzz sets `fuzzing`")]
 
 mod abrupt;
 mod address;
@@ -31,6 +32,8 @@ mod dns;
 mod echo;
 mod fetch;
 mod forward;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod greeting;
 mod head;
 mod html;

@@ -30,7 +30,7 @@ pub(crate) async fn carry(
         .map(drop)
 }
 
-async fn mask_frames(
+pub(crate) async fn mask_frames(
     mut from: impl AsyncBufRead + Unpin,
     mut to: impl AsyncWrite + Unpin,
     mut mask: Mask,

@@ -1,5 +1,6 @@
 """Eight attempts of the shipped job on a real Nomad agent, with one cache and one evidence store on real S3."""
 
+import hashlib
 import json
 import os
 from datetime import datetime
@@ -19,9 +20,28 @@ AGENT = r"""
 cp ~/dependencies/build build.txt
 echo "$JERN_TASK" > work.txt
 printf 'a "quote", a \\, a \033[1m, a bad byte \377\n'
-echo "store key: ${AWS_SECRET_ACCESS_KEY:-none}" >&2
+echo "store: ${AWS_ENDPOINT_URL:-none} ${AWS_SHARED_CREDENTIALS_FILE:-none}" >&2
 echo working
 """
+
+
+def aws_credentials(secret: str) -> str:
+    return f"[default]\naws_access_key_id = test-key\naws_secret_access_key = {secret}\n"
+
+
+ITEMS = {
+    "AWS_ENDPOINT_URL": "http://127.0.0.1:8333",
+    "aws-credentials": aws_credentials("test-secret"),
+    "model-key": "first-canary-key",
+    "odd": "a \"quote\", it's \\n and \\\\\n\n  ${NOMAD_TASK_DIR} {{ 1 }} <é> # a third line",
+}
+CALL_THE_MODEL = """while sleep 0.3; do
+  curl -fsS -o /dev/null "$ANTHROPIC_BASE_URL/v1/messages" -H "x-api-key: $ANTHROPIC_API_KEY" -d '{"model": "m"}'
+done"""
+
+
+def file(item: str) -> dict[str, str]:
+    return {"file": f"../secrets/{item}"}
 
 
 def run_id(number):
@@ -38,6 +58,7 @@ class Fleet(World):
         cls.make_keys()
         cls.start_nomad()
         cls.start_s3()
+        cls.items = {}
         cls.register_job()
 
         cls.jobs = {}
@@ -97,12 +118,17 @@ class Fleet(World):
 
     @classmethod
     def register_job(cls):
-        cls.sh("""nomad var put nomad/jobs/jern-attempt SIGNING_KEY=@signing.pem AWS_ENDPOINT_URL="$AWS_ENDPOINT_URL" \\
-                    AWS_ACCESS_KEY_ID="$AWS_ACCESS_KEY_ID" AWS_SECRET_ACCESS_KEY="$AWS_SECRET_ACCESS_KEY" """)
-        cls.sh(f"nomad job run -var 'runner={RUNNER}' '{DEPLOY}/attempt.nomad.hcl'")
+        cls.put_items(ITEMS | {"signing-key": cls.sh("cat signing.pem")})
+        files = json.dumps(["signing-key", "aws-credentials", "model-key", "odd"])
+        cls.sh(f"nomad job run -var 'runner={RUNNER}' -var 'files={files}' '{DEPLOY}/attempt.nomad.hcl'")
 
     @classmethod
-    def dispatch(cls, number):
+    def put_items(cls, changed: dict[str, str]) -> None:
+        cls.items |= changed
+        cls.sh("nomad var put -force -in json nomad/jobs/jern-attempt -", json.dumps({"Items": cls.items}))
+
+    @classmethod
+    def dispatch(cls, number, **changed):
         spec = {
             "run_id": run_id(number),
             "task": f"attempt {number}",
@@ -111,8 +137,8 @@ class Fleet(World):
             "environment": {"name": "python", "setup": SETUP, "setup_hosts": []},
             "cache": {"url": "s3://fleet/cache"},
             "publish": {"branch": f"attempt-{number}"},
-            "evidence": {"url": STORE, "recipients": [cls.recipient], "signing_key": {"env": "SIGNING_KEY"}},
-        }
+            "evidence": {"url": STORE, "recipients": [cls.recipient], "signing_key": file("signing-key")},
+        } | changed
         answer = cls.sh("cat > spec.json; nomad job dispatch -detach jern-attempt spec.json", json.dumps(spec))
         cls.jobs[number] = answer.split("Dispatched Job ID = ")[1].split()[0]
 
@@ -186,5 +212,35 @@ class Fleet(World):
 
     def test_the_stores_key_reaches_neither_the_agent_nor_the_logs(self):
         for number in ATTEMPTS:
-            self.assertIn("store key: none", self.log(number, "stderr"))
+            self.assertIn("store: none none", self.log(number, "stderr"))
             self.assertNotIn("test-secret", self.log(number, "stderr"))
+
+    def test_a_value_with_quotes_and_lines_arrives_whole(self) -> None:
+        agent = {"command": ["sh", "-c", 'printf %s "$ODD" | sha256sum']}
+        self.dispatch(9, agent=agent, secrets={"ODD": file("odd")}, evidence=None)
+        self.wait_for_end(9)
+        self.assertIn(hashlib.sha256(ITEMS["odd"].encode()).hexdigest(), self.log(9, "stderr"))
+
+    def test_credentials_that_are_renewed_during_an_attempt_are_read_again(self) -> None:
+        self.sh("""echo '["hello"]' > turns.json; touch model.jsonl""")
+        self.serve(f"python3 {HERE}/../programs/model.py", ready=": </dev/tcp/127.0.0.1/9100")
+        self.addCleanup(self.put_items, ITEMS)
+        self.put_items({"aws-credentials": aws_credentials("expired-secret")})
+        self.dispatch(
+            10,
+            agent={"command": ["sh", "-ec", CALL_THE_MODEL]},
+            gateway={"url": "http://127.0.0.1:9100", "key": file("model-key")},
+            evidence={"url": f"{STORE}-renewed", "recipients": [self.recipient]},
+        )
+        self.wait_until("the model gets the first key", lambda: "first-canary-key" in self.sh("cat model.jsonl"))
+        self.put_items({"aws-credentials": ITEMS["aws-credentials"], "model-key": "second-canary-key"})
+        self.wait_until("the model gets the second key", lambda: "second-canary-key" in self.sh("cat model.jsonl"))
+        (allocation,) = self.allocations(10)
+        stores_keys = self.folder / f"nomad/alloc/{allocation['ID']}/runner/secrets/aws-credentials"
+        self.wait_until("the store's keys are renewed", lambda: "test-secret" in stores_keys.read_text())
+        self.sh(f"nomad job stop -detach {self.jobs[10]}")
+        self.assertNotIn("Restarting", self.wait_for_end(10))
+
+        self.sh(f"'{RUNNER}' evidence fetch {STORE}-renewed {run_id(10)} --identity identity --out 10")
+        # The expired keys were in force at its start.
+        self.assertIn("the cache cannot be read", self.sh("cat 10/receipt.json"))

@@ -52,6 +52,10 @@ impl Running {
         self.child.id()
     }
 
+    pub(crate) fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub(crate) fn signal(&self, signal: Signal) {
         kill(nix::unistd::Pid::from_raw(self.child.id().cast_signed()), signal).unwrap();
     }

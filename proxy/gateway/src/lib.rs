@@ -16,12 +16,15 @@
 //! ```
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
+#![allow(unexpected_cfgs, reason = "cargo-fuzz sets `fuzzing`")]
 
 mod budget;
 mod call;
 mod config;
 mod encoding;
 mod event;
+#[cfg(fuzzing)]
+pub mod fuzz;
 mod gateway;
 mod history;
 mod json;

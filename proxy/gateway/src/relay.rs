@@ -125,7 +125,7 @@ async fn stream(
 }
 
 /// Adds `piece` to the line that has begun, and takes out the lines that are then whole.
-fn whole_lines(partial: &mut Vec<u8>, piece: &[u8]) -> Vec<u8> {
+pub(crate) fn whole_lines(partial: &mut Vec<u8>, piece: &[u8]) -> Vec<u8> {
     let Some(last_end) = memchr::memrchr2(b'\n', b'\r', piece) else {
         partial.extend_from_slice(piece);
         return Vec::new();

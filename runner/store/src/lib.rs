@@ -11,6 +11,7 @@
 #![warn(missing_docs)]
 
 mod aws;
+mod nameless;
 mod patience;
 mod versions;
 
@@ -29,6 +30,7 @@ use object_store::{GetResult, GetResultPayload, ObjectStore, ObjectStoreExt};
 use tokio::io::AsyncWriteExt;
 
 pub use self::aws::Aws;
+use self::nameless::Nameless;
 pub use self::patience::while_sending;
 use self::versions::Versions;
 
@@ -54,6 +56,8 @@ pub enum Error {
 #[derive(Clone, Debug)]
 pub struct Store {
     files: Arc<dyn ObjectStore>,
+    /// The same, if they are in a folder.
+    local: Option<Arc<LocalFileSystem>>,
     /// None where there can be no versions.
     versions: Option<Arc<Versions>>,
 }
@@ -111,8 +115,8 @@ impl Location {
         match self {
             Self::Folder(folder) => {
                 DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-                let files = LocalFileSystem::new_with_prefix(folder)?.with_automatic_cleanup(true);
-                Ok(Store { files: Arc::new(files), versions: None })
+                let files = Arc::new(LocalFileSystem::new_with_prefix(folder)?.with_automatic_cleanup(true));
+                Ok(Store { files: files.clone(), local: Some(files), versions: None })
             }
             Self::Bucket { name, prefix } => {
                 let aws = Aws::from_env()?;
@@ -120,6 +124,7 @@ impl Location {
                 let versions = Versions::new(&aws, name, prefix, bucket.credentials())?;
                 Ok(Store {
                     files: Arc::new(PrefixStore::new(bucket, prefix.as_str())),
+                    local: None,
                     versions: Some(Arc::new(versions)).filter(|_| !aws.is_on(AmazonS3ConfigKey::S3Express)),
                 })
             }
@@ -177,9 +182,14 @@ impl Store {
     /// Stores all of `file`, a part at a time, in place of anything of that name.
     pub async fn put(&self, name: &str, mut file: File) -> Result<(), Error> {
         file.rewind()?;
+        let mut reader = tokio::io::BufReader::with_capacity(1 << 20, tokio::fs::File::from_std(file));
+        if let Some(local) = &self.local
+            && let Ok(nameless) = Nameless::create(local.path_to_filesystem(&name.into())?)
+        {
+            return Ok(nameless.fill(&mut reader).await?);
+        }
         let mut writer =
             BufWriter::with_capacity(self.files.clone(), name.into(), PART_BYTES).with_max_concurrency(2);
-        let mut reader = tokio::io::BufReader::with_capacity(1 << 20, tokio::fs::File::from_std(file));
         if let Err(cause) = tokio::io::copy_buf(&mut reader, &mut writer).await {
             let _ = writer.abort().await;
             return Err(cause.into());
