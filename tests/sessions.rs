@@ -137,7 +137,7 @@ fn repairs(count: u32) -> Value {
 #[test]
 fn a_failed_check_goes_back_to_the_agent_with_its_words() {
     let script = r#"ls /tmp; touch /tmp/earlier; jern-runner call list_dir >/dev/null
-        if [ -n "$JERN_FEEDBACK" ]; then echo "$JERN_FEEDBACK"; echo fixed >>a.txt; else touch first; fi"#;
+        if [ -v JERN_FEEDBACK ]; then echo "$JERN_FEEDBACK"; echo fixed >>a.txt; else touch first; fi"#;
     let run = failing().sh_with(repairs(3), script).ok();
     assert_has(&run.log(), &["test_command (`grep fixed", "status 3", "not mended"]);
     assert_lacks(&run.log(), &["earlier"]);

@@ -26,6 +26,13 @@ def offered(tools, namespace=None):
             yield tool.get("name", ""), namespace
 
 
+def next_turn(tools):
+    """An agent's interface also asks for chores, such as a title. Those offer none of our tools, and take no turn."""
+    if isinstance(TURNS[0], list) and not any(name.endswith("read_file") for name, _ in tools):
+        return "A title"
+    return TURNS.pop(0) if len(TURNS) > 1 else TURNS[0]
+
+
 def messages(turn, name, _namespace, number):
     usage = {"input_tokens": 20, "cache_read_input_tokens": 500, "cache_creation_input_tokens": 80}
     if name:
@@ -71,12 +78,12 @@ class Model(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         act = self.headers["X-Act"]
+        declared = [part for part in request.get("input", []) if isinstance(part, dict) and "tools" in part]
+        tools = list(offered(request.get("tools", []) + declared))
         with LOCK, open("model.jsonl", "a") as log:
             heard = {"path": self.path, "headers": dict(self.headers), "port": self.client_address[1]}
             print(json.dumps({**heard, "body": request}), file=log)
-            turn = TURNS.pop(0) if len(TURNS) > 1 else TURNS[0]
-        declared = [part for part in request.get("input", []) if isinstance(part, dict) and "tools" in part]
-        tools = offered(request.get("tools", []) + declared)
+            turn = next_turn(tools)
         wanted = (tool for tool in tools if isinstance(turn, list) and tool[0].endswith(turn[0]))
         route = self.path.split("?")[0].rsplit("/", 1)[1]
         api = {"messages": messages, "responses": responses, "completions": chat}[route]
