@@ -26,8 +26,10 @@ fn installs(world: &World, spec: Value, credential: Value, secret: &str, script:
     assert_eq!(miss.fact("/network/opened"), &json!(["docs.test"]));
     assert_eq!(hit.fact("/setup/contacts"), &json!({}));
 
-    let unpack =
-        format!("find home/.cache/jern-runner -type f -size +0 -exec {} -dcf {{}} +", installed("conda/bin/zstd"));
+    let unpack = format!(
+        "find home/.cache/jern-runner -type f -size +0 -exec {} -dcf {{}} +",
+        installed("conda/bin/zstd")
+    );
     world.outside(&format!("{unpack} >entries; grep -qaF {expected} entries"));
     assert_eq!(world.outside(&format!("grep -rlaF -e '{secret}' entries out* scratch repo || true")), "");
     assert!(world.api_log().lines().any(|line| !line.ends_with(" -")));

@@ -27,9 +27,9 @@ def offered(tools, namespace=None):
 
 
 def next_turn(tools):
-    """An agent's interface also asks for chores, such as a title. Those offer none of our tools, and take no turn."""
+    """A call with none of our tools takes no turn. It is a chore of an agent's interface, or came before they did."""
     if isinstance(TURNS[0], list) and not any(name.endswith("read_file") for name, _ in tools):
-        return "A title"
+        return ["WaitForMcpServers", {}] if ("WaitForMcpServers", None) in tools else "A title"
     return TURNS.pop(0) if len(TURNS) > 1 else TURNS[0]
 
 

@@ -35,9 +35,12 @@ impl Definition for Claude {
         if brief.resumes {
             arguments.push("--continue".to_owned());
         }
-        // No settings of the repository's, which could redirect it or run commands, and no tools of its own.
+        // Its interface may send the first message before it has our tools. The model can then wait for them.
+        let own_tools = if brief.mode == Mode::Interactive { "WaitForMcpServers" } else { "" };
+        // No settings of the repository's, which could redirect it or run commands, and no other tool of its own.
         arguments.extend(
-            ["--setting-sources", "", "--tools", "", "--mcp-config", &servers.to_string()].map(str::to_owned),
+            ["--setting-sources", "", "--tools", own_tools, "--mcp-config", &servers.to_string()]
+                .map(str::to_owned),
         );
         // With its settings go its instruction files and skills, so they are put back.
         let Guidance { agents, claude, nested } = brief.guidance;
