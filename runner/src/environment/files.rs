@@ -1,6 +1,9 @@
 //! Reading a repository's manifests. They are untrusted: each read is bounded, and no link leads out.
 
-use std::path::{Path, PathBuf};
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
 use crate::fault::Fault;
 use globset::GlobBuilder;
@@ -8,6 +11,8 @@ use jern_worktree::WorkTree;
 use serde_json::Value;
 
 const MAX_FILES: usize = 200_000;
+/// A folder with more entries than this is asked about each name.
+const MAX_REMEMBERED: usize = 1000;
 const MAX_MANIFEST_BYTES: u64 = 32 << 20;
 /// These hold what was installed.
 const INSTALLED: [&str; 4] = ["node_modules", "site-packages", "venv", "__pycache__"];
@@ -51,6 +56,8 @@ const SIDE_FOLDERS: [&str; 32] = [
 pub(crate) struct Files {
     root: PathBuf,
     paths: Vec<String>,
+    /// The names in each folder that has been asked about. Most of the questions are about manifests that it lacks.
+    listings: Mutex<HashMap<String, Option<HashSet<OsString>>>>,
 }
 
 /// One folder of a repository. Names are taken from it, and messages give them from the root.
@@ -65,17 +72,30 @@ impl Files {
     pub(crate) fn of(root: &Path) -> Result<Self, Fault> {
         let paths = jern_worktree::list_files(root, MAX_FILES, enters)
             .map_err(|cause| Fault::bad(format!("cannot read {}: {cause}", root.display())))?;
-        Ok(Self { root: root.to_owned(), paths })
+        Ok(Self { root: root.to_owned(), paths, listings: Mutex::default() })
     }
 
     /// The same for a work tree that nothing has written to.
     pub(crate) fn of_tree(tree: &WorkTree) -> Self {
-        Self { root: tree.path(), paths: tree.list_files(MAX_FILES, enters) }
+        Self { root: tree.path(), paths: tree.list_files(MAX_FILES, enters), listings: Mutex::default() }
     }
 
     pub(super) fn root(&self) -> Folder<'_> {
         Folder { files: self, prefix: String::new() }
     }
+
+    fn may_hold(&self, folder: &str, path: &str) -> bool {
+        let Some(Component::Normal(name)) = Path::new(path).components().next() else { return true };
+        let mut listings = self.listings.lock().unwrap_or_else(PoisonError::into_inner);
+        let listing = listings.entry(folder.to_owned()).or_insert_with(|| names_in(&self.root.join(folder)));
+        listing.as_ref().is_none_or(|names| names.contains(name))
+    }
+}
+
+fn names_in(folder: &Path) -> Option<HashSet<OsString>> {
+    let entries = std::fs::read_dir(folder).ok()?.take(MAX_REMEMBERED + 1);
+    let names: HashSet<_> = entries.map(|entry| Some(entry.ok()?.file_name())).collect::<Option<_>>()?;
+    (names.len() <= MAX_REMEMBERED).then_some(names)
 }
 
 fn enters(name: &str) -> bool {
@@ -118,7 +138,9 @@ impl<'a> Folder<'a> {
 
     /// Whether the file is there, ignored or not.
     pub(super) fn has(&self, name: &str) -> bool {
-        self.files.root.join(self.shown(name)).symlink_metadata().is_ok_and(|about| !about.is_dir())
+        let is_file =
+            || self.files.root.join(self.shown(name)).symlink_metadata().is_ok_and(|about| !about.is_dir());
+        self.files.may_hold(&self.prefix, name) && is_file()
     }
 
     pub(super) fn first_of(&self, names: &[&str]) -> Option<String> {
