@@ -11,13 +11,28 @@ fn doctor_says_what_an_attempt_then_gets() {
         let spec = warm(fill(world));
         let is_mounted = world.sh_with(spec.clone(), KIND).ok().log() == "overlayfs\n";
         let said = if is_mounted { "overlays, on the layers" } else { "copies of the layers" };
-        assert_eq!(is_mounted, !world.is_rootless());
+        assert!(!(is_mounted && world.is_rootless()));
         assert_has(&world.cli(&["doctor"]).ok().stdout, &[said]);
 
         world.set("JERN_LAYERS", "never");
         assert_lacks(&world.sh_with(spec, KIND).ok().log(), &["overlayfs"]);
         assert_has(&world.cli(&["doctor"]).ok().stdout, &["copies, with no layers: JERN_LAYERS is never"]);
     });
+}
+
+/// Some kernels give overlays only so.
+#[test]
+fn root_gets_overlays_with_its_scratch_on_another_disk() {
+    let world = World::new();
+    let spec = warm(fill(&world));
+    let _disk = SmallDisk::at(&world, "disk", "64m");
+    world.set("TMPDIR", &world.at("disk"));
+    world.baseline(json!({"test_command": "test -O deps/one -a -O moved/f1 -a -w ~/tools/tool"}));
+    let run = world
+        .sh_with(spec, &format!("{KIND}; git mv docs moved; echo more >deps/one; cat deps/pkg/two"))
+        .ok();
+    assert_eq!(run.log(), if world.is_rootless() { "tmpfs\nmore\n" } else { "overlayfs\nmore\n" });
+    assert_eq!((run.paths("changed").len(), run.fact("/verification/status")), (10, &json!("passed")));
 }
 
 #[test]

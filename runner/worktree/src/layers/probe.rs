@@ -23,25 +23,28 @@ pub(super) fn try_overlays(layers: &Layers) -> Result<OwnerMap, String> {
     let sample = store.begin("probe").map_err(cannot("write in the store"))?;
     let folder = layers.folder.join("probe");
     let tried = try_mounts(&map, &sample.content(), &folder, owner);
-    for mount in ["merged", "lower"] {
+    for mount in ["merged", "lower", "second"] {
         let _ = unmount(folder.join(mount), UnmountFlags::DETACH);
     }
     let _ = (remove_tree(&folder), sample.remove());
     tried.map(|()| map)
 }
 
-fn try_mounts(map: &OwnerMap, sample: &Path, folder: &Path, owner: (Uid, Gid)) -> Result<(), String> {
-    let (lower, merged) = (folder.join("lower"), folder.join("merged"));
+/// As an attempt's, this overlay lies on two layers of the store and on a folder of its own. Some kernels refuse
+/// just that mixture of owners within one file system.
+fn try_mounts(map: &OwnerMap, stored: &Path, folder: &Path, owner: (Uid, Gid)) -> Result<(), String> {
+    let (sample, empty) = (&stored.join("sample"), stored.join("empty"));
+    let [lower, second, own, merged] = ["lower", "second", "own", "merged"].map(|name| folder.join(name));
     let prepare = || {
         fs::create_dir_all(sample.join("folder/inner"))?;
         fs::write(sample.join("file"), "")?;
         fs::hard_link(sample.join("file"), sample.join("twin"))?;
-        fs::create_dir_all(&lower)?;
-        fs::create_dir(&merged)?;
-        Overlay::new(vec![lower.clone()], folder)
+        [&empty, &lower, &second, &own, &merged].into_iter().try_for_each(fs::create_dir_all)?;
+        Overlay::new(vec![lower.clone(), second.clone(), own.clone()], folder)
     };
     let overlay = prepare().map_err(cannot("write a sample"))?;
-    map.show(sample, &lower).map_err(cannot("mount the store with another owner"))?;
+    let shown = map.show(sample, &lower).and_then(|()| map.show(&empty, &second));
+    shown.map_err(cannot("mount the store with another owner"))?;
     overlay.mount(&merged).map_err(cannot("mount an overlay in the folder for temporary files"))?;
     behaves(&overlay, sample, &merged, owner).map_err(cannot("use an overlay as a plain folder"))
 }
