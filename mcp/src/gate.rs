@@ -89,11 +89,18 @@ impl Gate {
         TOOLS.iter().filter(|tool| tool.grant(&self.context.policy, &Value::Null).is_ok())
     }
 
+    async fn judge(&self, tool: &str, input: &Value) -> Verdict {
+        match crate::others::judge(&self.context, tool, input) {
+            Some(verdict) => verdict,
+            None => judge(&self.context, tool, input).await,
+        }
+    }
+
     async fn pass(&self, tool: &str, input: &Value, stop: &CancellationToken) -> Reply {
         let id = self.calls.fetch_add(1, Ordering::Relaxed) + 1;
         let report = &self.context.report;
         let mut is_recorded = report(Event::Call { id, tool, input });
-        let judging = async { (self.turns.acquire().await, judge(&self.context, tool, input).await) };
+        let judging = async { (self.turns.acquire().await, self.judge(tool, input).await) };
         let (_turn, verdict) = stop.run_until_cancelled(judging).await.unzip();
         let Verdict { decision, work } =
             verdict.unwrap_or_else(|| Verdict::denied(Denial::by_runner(STOPPED)));

@@ -5,12 +5,12 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Mutex;
 
-use rustix::net::Shutdown;
 use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
 use crate::meter::Meter;
+use crate::socket::end_output;
 
 const PIPE_BYTES: usize = 256 << 10;
 const MAX_SPARE_PIPES: usize = 8;
@@ -40,11 +40,6 @@ pub(crate) async fn download(
         Ok(())
     };
     pump(outside, inside, most, count).await
-}
-
-pub(crate) fn end_output(stream: &TcpStream) {
-    // A peer that has closed already needs no telling.
-    let _ = rustix::net::shutdown(stream, Shutdown::Write);
 }
 
 async fn pump(

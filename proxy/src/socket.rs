@@ -10,10 +10,10 @@ use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use http_body_util::BodyExt;
+use rustix::net::Shutdown;
 use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 
-use crate::relay::end_output;
 use crate::{Body, lock};
 
 /// How often a socket with unread bytes is asked whether its end lies behind them.
@@ -193,4 +193,9 @@ impl HalfClose {
             origin.end_after_request();
         }
     }
+}
+
+pub(crate) fn end_output(stream: &TcpStream) {
+    // A peer that has closed already needs no telling.
+    let _ = rustix::net::shutdown(stream, Shutdown::Write);
 }

@@ -17,7 +17,8 @@ use crate::head::{self, MAX_HEADERS};
 use crate::judge::{Destination, To};
 use crate::meter::Meter;
 use crate::origin::Scheme;
-use crate::relay::{download, end_output};
+use crate::relay::download;
+use crate::socket::end_output;
 use crate::socket::has_finished;
 
 #[derive(PartialEq, Eq)]

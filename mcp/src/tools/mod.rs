@@ -100,9 +100,6 @@ fn instead(remedy: &Remedy) -> String {
 
 /// Puts a call to policy, and changes nothing.
 pub(crate) async fn judge(context: &Arc<Context>, name: &str, input: &Value) -> Verdict {
-    if let Some(verdict) = crate::others::judge(context, name, input) {
-        return verdict;
-    }
     let granted = crate::subject::check(input).and_then(|()| named(name)).map_err(Denial::by_runner);
     let (grant, tool) = match granted.and_then(|tool| Ok((tool.grant(&context.policy, input)?, tool))) {
         Ok(granted) => granted,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use jern_policy::RepoPath;
 
-use crate::change::read_diff;
+use crate::diff::read_diff;
 use crate::error::Step;
 use crate::git::{Git, to_records};
 use crate::listing::{Listed, index_info};

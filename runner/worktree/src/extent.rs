@@ -3,20 +3,15 @@
 //! Git takes long to read and write the index of a large tree. So a few changed files are staged in an index
 //! that holds only them, and no tree is written. Whatever is not plain is measured as a checkpoint is.
 
-use std::collections::BTreeSet;
-
 use jern_policy::{Policy, RepoPath, Totals};
 
-use crate::change::{Memory, totals};
-use crate::draft::Draft;
+use crate::change::Memory;
+use crate::diff::totals;
+use crate::excerpt::{ATTRIBUTES, MAX_PATHS};
 use crate::listing::is_named;
 use crate::scan::Scan;
 use crate::watch::FEWEST_FILES;
 use crate::{Error, FileChange, LeftOut, WorkTree};
-
-/// They are all arguments of one command.
-const MAX_PATHS: usize = 200;
-const ATTRIBUTES: &str = ".gitattributes";
 
 /// The size of the change, and what is left out of it.
 #[derive(Debug, PartialEq, Eq)]
@@ -26,15 +21,6 @@ pub struct Extent {
     pub totals: Totals,
     /// Each with its reason.
     pub left_out: Vec<LeftOut>,
-}
-
-/// An index of a few paths of the starting tree, and of all its attributes.
-#[derive(Debug, Default)]
-pub(crate) struct Excerpt {
-    paths: BTreeSet<RepoPath>,
-    is_begun: bool,
-    /// The last scan that was measured here, and its files, of which none is left out.
-    pub(crate) latest: Option<(Scan, Vec<FileChange>)>,
 }
 
 impl WorkTree {
@@ -92,29 +78,6 @@ impl WorkTree {
         // The attributes have not changed, so the starting tree's serve.
         let is_withheld = self.withholdings(&files, &self.start.tree)?.iter().any(Option::is_some);
         Ok((skipped.is_empty() && is_as_named && !is_withheld).then_some(files))
-    }
-}
-
-impl Excerpt {
-    /// A draft that holds what the starting tree has at `paths`, unless that would be too many.
-    fn draft<'a>(&mut self, tree: &'a WorkTree, paths: &[&RepoPath]) -> Result<Option<Draft<'a>>, Error> {
-        let start = &tree.start;
-        let index = tree.git.dir.join(format!("excerpt-{}", std::process::id()));
-        let mut missing: Vec<_> = paths.iter().copied().filter(|path| !self.paths.contains(path)).collect();
-        if !self.is_begun {
-            let all = start.files.keys().chain(start.by_setup.keys());
-            missing.extend(all.filter(|path| is_named(path, ATTRIBUTES)));
-        }
-        if self.paths.len() + missing.len() > 2 * MAX_PATHS {
-            return Ok(None);
-        }
-        if !missing.is_empty() {
-            let take = tree.git.call(&["reset", "--quiet", &start.tree, "--"]).index(&index);
-            missing.iter().fold(take, |call, path| call.arg(path.as_path())).run()?;
-            self.paths.extend(missing.into_iter().cloned());
-            self.is_begun = true;
-        }
-        Draft::of_index(tree, &index).map(Some)
     }
 }
 

@@ -11,7 +11,7 @@ use rustix::fs::{AtFlags, Dir, FallocateFlags, FileType, Gid, Mode, OFlags, Rena
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use crate::layers::Written;
+use crate::written::Written;
 
 const MAX_FOLDER_ENTRIES: usize = 500_000;
 const PLAIN_FILE: u32 = 0o644;

@@ -3,10 +3,14 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::step_aside::LEAF;
+use rustix::fs::Access;
+
 use crate::Error;
 use crate::Layer::Control;
 use crate::error::Step;
+
+/// The child into which a cgroup's processes move, to make room for a sandbox's.
+pub(super) const LEAF: &str = "sandbox-keeper";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Version {
@@ -81,6 +85,12 @@ impl Group {
     pub(super) fn write(&self, file: &str, value: impl ToString) -> Result<(), Error> {
         let path = self.path.join(file);
         fs::write(&path, value.to_string()).step(Control, format_args!("write {}", path.display()))
+    }
+
+    /// Whether this user may make a cgroup beneath it, and move a process between two that are beneath it.
+    pub(super) fn is_writable(&self) -> bool {
+        let paths = [&self.path, &self.path.join("cgroup.procs")];
+        paths.into_iter().all(|path| rustix::fs::access(path, Access::WRITE_OK).is_ok())
     }
 }
 

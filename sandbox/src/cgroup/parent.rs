@@ -9,8 +9,6 @@
 
 use std::iter::once;
 
-use rustix::fs::Access;
-
 use super::group::Group;
 use super::{step_aside, user_manager};
 use crate::Error;
@@ -26,7 +24,7 @@ pub(super) fn make_child(own: &Group, controller: &str, name: &str, keeper: u32)
         Ok(child) => return Ok(child),
         Err(refusal) => refusal,
     };
-    let is_open = |parent: &Group| parent.lists("cgroup.subtree_control", controller) && may_write(parent);
+    let is_open = |parent: &Group| parent.lists("cgroup.subtree_control", controller) && parent.is_writable();
     if let Some(parent) = own.above().find(is_open) {
         check_limits(own, &parent)?;
         return parent.make_child(name);
@@ -40,12 +38,6 @@ pub(super) fn make_child(own: &Group, controller: &str, name: &str, keeper: u32)
 /// Every cgroup beneath which [`make_child`] might have made one.
 pub(super) fn candidates(own: &Group) -> impl Iterator<Item = Group> {
     once(own.clone()).chain(own.above()).chain(user_manager::find(own))
-}
-
-/// Whether this user may make a cgroup beneath `group`, and move a process between two that are beneath it.
-pub(super) fn may_write(group: &Group) -> bool {
-    let paths = [&group.path, &group.path.join("cgroup.procs")];
-    paths.into_iter().all(|path| rustix::fs::access(path, Access::WRITE_OK).is_ok())
 }
 
 /// Fails if a limit holds in `own`, and would not beneath `parent`.

@@ -6,15 +6,12 @@ use std::io::Write;
 
 use rustix::fs::{Dir, Mode, OFlags};
 
-use super::group::Group;
-use super::parent::may_write;
+use super::group::{Group, LEAF};
 use super::wait_for;
 use crate::Layer::Control;
 use crate::error::Step;
 use crate::{Error, pid_one, remedy};
 
-/// The child into which the processes move.
-pub(super) const LEAF: &str = "sandbox-keeper";
 /// Processes can fork while they are being moved, so the list is read up to this many times.
 const MAX_SWEEPS: u32 = 16;
 /// A process that is further beneath this one is taken for another's.
@@ -29,7 +26,7 @@ pub(super) fn make_child(own: &Group, controller: &str, name: &str) -> Result<Gr
             cause,
         ))
     };
-    if !own.lists("cgroup.controllers", controller) || !may_write(own) || is_ruled_by_systemd(own) {
+    if !own.lists("cgroup.controllers", controller) || !own.is_writable() || is_ruled_by_systemd(own) {
         return refuse("it is not delegated to that cgroup");
     }
     let _lock = lock(&open(own)?)?;

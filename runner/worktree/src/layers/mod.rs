@@ -11,9 +11,9 @@ mod history;
 mod overlay;
 mod probe;
 mod prune;
+mod spared;
 mod stack;
 mod store;
-mod written;
 
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -29,10 +29,10 @@ pub(crate) use self::commit::from_commit;
 pub(crate) use self::folder::from_folder;
 pub(crate) use self::history::{Taken, take_history};
 pub use self::prune::Pruned;
+pub(crate) use self::spared::Spared;
 pub use self::stack::{Frozen, Stack};
 use self::store::Held;
 pub use self::store::{LayerStore, Wanted};
-pub(crate) use self::written::{Spared, Written};
 use crate::duplicate::copy_folder;
 
 /// A folder with fewer entries than this is copied as fast as it is mounted.

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::remove_tree;
 use crate::root::by_descriptor;
+use crate::written::Written;
 
 /// `redirect_dir` lets a folder of a layer be renamed, and `index` keeps hard links together. With `xino` off, a
 /// file keeps the inode number that it has in its layer. `volatile` spares each unmount a sync of the whole disk.
@@ -55,8 +56,9 @@ impl Overlay {
         if mark.exists() { remove_tree(&mark) } else { Ok(()) }
     }
 
-    /// Holds each file of a lower layer that has several names, once it has been written.
-    pub(super) fn index(&self) -> PathBuf {
-        self.work.join("index")
+    /// Tells what is in the upper layer, or in one of the lower ones that are `unrecorded`.
+    pub(super) fn written(&self, unrecorded: &[PathBuf]) -> io::Result<Written> {
+        let layers: Vec<_> = unrecorded.iter().chain([&self.upper]).cloned().collect();
+        Written::open(&layers, self.work.join("index"))
     }
 }

@@ -11,7 +11,6 @@ use rustix::mount::{UnmountFlags, unmount};
 
 use super::Layers;
 use super::overlay::Overlay;
-use super::written::Written;
 use crate::remove_tree;
 use crate::root::Stat;
 
@@ -57,7 +56,7 @@ fn behaves(overlay: &Overlay, sample: &Path, merged: &Path, (user, group): (Uid,
     expect((about.uid(), about.gid()) == (user.as_raw(), group.as_raw()), "a file has the wrong owner")?;
 
     fs::rename(merged.join("folder"), merged.join("renamed"))?;
-    let written = Written::open(overlay, &[])?;
+    let written = overlay.written(&[])?;
     let inner = jern_policy::RepoPath::default().child(b"renamed").child(b"inner");
     expect(written.mentions(&inner), "a folder's renaming cannot be read from it")?;
 

@@ -13,7 +13,6 @@ use rustix::mount::{UnmountFlags, unmount};
 use super::attributes::{Attributes, of_common_folders};
 use super::copies::{Copied, Recipe};
 use super::overlay::Overlay;
-use super::written::Written;
 use super::{Layers, lock};
 use crate::error::Step;
 use crate::root::Root;
@@ -156,7 +155,7 @@ impl Stack {
         let root = Root::open(&self.path, owner)?;
         match &self.form {
             Form::Plain(_) => Ok(root),
-            Form::Mounted(overlay, unrecorded) => Ok(root.on_layers(Written::open(overlay, unrecorded)?)),
+            Form::Mounted(overlay, unrecorded) => Ok(root.on_layers(overlay.written(unrecorded)?)),
         }
     }
 
