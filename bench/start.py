@@ -1,9 +1,10 @@
 """`run -- true` on a ten-file repository, from start to exit."""
 
+import statistics
 from collections.abc import Iterator
 
 from lab import Command, Lab
-from table import OURS, in_turns, race
+from table import OURS, in_turns, race, row, verdict
 
 
 def measure(lab: Lab) -> Iterator[str]:
@@ -14,4 +15,9 @@ def measure(lab: Lab) -> Iterator[str]:
         "sandbox-runtime": lambda: 1000 * lab.run(lab.sandbox_runtime(["true"])).seconds,
         "bubblewrap": lambda: 1000 * lab.run(bubblewrap).seconds,
     }
-    yield race("`run -- true` on ten files, start to exit", "ms", in_turns(31, contenders), "sandbox-runtime", 6)
+    samples = in_turns(31, contenders)
+    floor = samples.pop("bubblewrap")
+    yield race("`run -- true` on ten files, start to exit", "ms", samples, "sandbox-runtime", 6)
+    times = statistics.median(samples[OURS]) / statistics.median(floor)
+    must = verdict("at most 4× bubblewrap", times <= 4)
+    yield row("The same", "ms", {OURS: samples[OURS], "bubblewrap": floor}, f"{times:.1f}× the time", must)

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::{fs, io};
 
-use rustix::fs::{CWD, Gid, Uid};
+use rustix::fs::{CWD, Gid, Mode, OFlags, Uid};
 use rustix::io::Errno;
 use rustix::mount::{
     MountPropagationFlags, MoveMountFlags, OpenTreeFlags, mount_change, move_mount, open_tree,
@@ -15,15 +15,17 @@ use rustix::thread::{UnshareFlags, unshare_unsafe};
 
 use crate::init::set_mount_attributes;
 
-static ENTERED: OnceLock<Result<(), Errno>> = OnceLock::new();
+/// Holds the namespace that was left. If that ended, `/proc/self/exe` would lose the path of the mount that it is on.
+static ENTERED: OnceLock<Result<OwnedFd, Errno>> = OnceLock::new();
 
 /// Moves this process into a mount namespace of its own, if it may. Call this before any thread is started.
 /// What the machine mounts later still arrives.
 pub fn enter_own_mounts() {
     ENTERED.get_or_init(|| {
+        let left = rustix::fs::open("/proc/self/ns/mnt", OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
         // SAFETY: only `FILES` is unsound, by stranding other threads' descriptors. It is not passed.
         unsafe { unshare_unsafe(UnshareFlags::NEWNS) }?;
-        mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)
+        mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC).map(|()| left)
     });
 }
 
@@ -36,7 +38,7 @@ pub struct OwnerMap {
 impl OwnerMap {
     /// Fails unless [`enter_own_mounts`] succeeded.
     pub fn new((user, group): (Uid, Gid)) -> io::Result<Self> {
-        ENTERED.get().copied().unwrap_or(Err(Errno::PERM))?;
+        ENTERED.get().ok_or(Errno::PERM)?.as_ref().map_err(|cause| *cause)?;
         let flags = libc::CLONE_NEWUSER | libc::SIGCHLD;
         // SAFETY: this is a fork. The child only exits, so it takes no lock that another thread held.
         let child = match unsafe { libc::syscall(libc::SYS_clone, flags, 0, 0, 0, 0) } {

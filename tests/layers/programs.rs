@@ -24,6 +24,9 @@ fn doctor_says_what_an_attempt_then_gets() {
 #[test]
 fn root_gets_overlays_with_its_scratch_on_another_disk() {
     let world = World::new();
+    // A container's own root cannot hold layers.
+    let is_on_ext4 = world.outside("stat -f -c %T .").starts_with("ext");
+    let _store = (!is_on_ext4).then(|| SmallDisk::at(&world, "home/.cache", "64m"));
     let spec = warm(fill(&world));
     let _disk = SmallDisk::at(&world, "disk", "64m");
     world.set("TMPDIR", &world.at("disk"));
@@ -133,4 +136,14 @@ fn no_check_sees_what_the_agent_or_another_check_left() {
         let run = world.sh_with(spec, "rm -r docs; echo agent | tee deps/pkg/lib/index ~/tools/tool").ok();
         assert_eq!(run.fact("/proof/verdict"), "proven");
     });
+}
+
+/// As under a service manager, the runner is the only process of the mount namespace that it leaves.
+#[test]
+fn the_runner_finds_its_own_program_on_another_mount() {
+    let world = World::new();
+    let moved = r#"mkdir moved; mount --bind "$(dirname "$1")" moved; name=$(basename "$1"); shift; exec "moved/$name" "$@""#;
+    let run =
+        world.start_under(&["unshare", "--mount", "sh", "-ec", moved, "-"], shell_agent("echo ran")).wait();
+    assert_eq!(run.ok().log(), "ran\n");
 }
