@@ -20,9 +20,9 @@ fn doctor_says_what_an_attempt_then_gets() {
     });
 }
 
-/// Some kernels give overlays only so.
+/// Debian's 6.1 gives overlays only so, and its 6.12 not even so.
 #[test]
-fn root_gets_overlays_with_its_scratch_on_another_disk() {
+fn scratch_may_be_on_another_disk_than_the_layers() {
     let world = World::new();
     // A container's own root cannot hold layers.
     let is_on_ext4 = world.outside("stat -f -c %T .").starts_with("ext");
@@ -34,7 +34,10 @@ fn root_gets_overlays_with_its_scratch_on_another_disk() {
     let run = world
         .sh_with(spec, &format!("{KIND}; git mv docs moved; echo more >deps/one; cat deps/pkg/two"))
         .ok();
-    assert_eq!(run.log(), if world.is_rootless() { "tmpfs\nmore\n" } else { "overlayfs\nmore\n" });
+    let kernel = world.outside("uname -r");
+    let must_mount =
+        !world.is_rootless() && (kernel.starts_with("7.") || is_on_ext4 && kernel.starts_with("6.1."));
+    assert_has(&run.log(), &[if must_mount { "overlayfs\nmore\n" } else { "fs\nmore\n" }]);
     assert_eq!((run.paths("changed").len(), run.fact("/verification/status")), (10, &json!("passed")));
 }
 
