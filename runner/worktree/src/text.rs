@@ -71,7 +71,10 @@ impl Text {
     /// The bytes of this file if it held `text` instead.
     pub(crate) fn encode(&self, text: &str) -> Result<Vec<u8>, String> {
         let mark = if self.has_mark { "\u{feff}" } else { "" };
-        let text = mark.to_owned() + &self.with_own_endings(text.strip_prefix(mark).unwrap_or(text));
+        // A mark in `text` is the file's own, unless the file has a second.
+        let text =
+            if self.original.starts_with(mark) { text } else { text.strip_prefix(mark).unwrap_or(text) };
+        let text = mark.to_owned() + &self.with_own_endings(text);
         if self.charset.encoding == UTF_16LE {
             return Ok(text.encode_utf16().flat_map(u16::to_le_bytes).collect());
         }
@@ -149,13 +152,16 @@ impl Text {
         match windows {
             _ if all == 0 => return text.to_owned(),
             0 => return plain(text),
-            _ if windows == all => return plain(text).replace('\n', "\r\n"),
+            _ if windows == all && !self.original.contains("\r\r\n") => {
+                return plain(text).replace('\n', "\r\n");
+            }
             _ => {}
         }
         let (before, after) = (self.plain(), plain(text));
         let own: Vec<_> = self.original.split_inclusive('\n').collect();
         let (old, new): (Vec<_>, Vec<_>) =
             (before.split_inclusive('\n').collect(), after.split_inclusive('\n').collect());
+        let usual = if windows * 2 > all { "\r\n" } else { "\n" };
         let mut result = String::new();
         for step in
             capture_diff_slices_deadline(Algorithm::Myers, &old, &new, Some(Instant::now() + MATCHING_TIME))
@@ -165,8 +171,13 @@ impl Text {
                 continue;
             }
             let replaced = own[step.old_range()].first().filter(|line| line.ends_with('\n'));
-            let is_windows = replaced.map_or(windows * 2 > all, |line| line.ends_with("\r\n"));
-            result += &new[step.new_range()].concat().replace('\n', if is_windows { "\r\n" } else { "\n" });
+            let ending = match replaced {
+                Some(line) if line.ends_with("\r\r\n") => "\r\r\n",
+                Some(line) if line.ends_with("\r\n") => "\r\n",
+                Some(_) => "\n",
+                None => usual,
+            };
+            result += &new[step.new_range()].concat().replace('\n', ending);
         }
         result
     }
@@ -177,8 +188,16 @@ fn beyond_ascii(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| c.is_ascii()).filter(|word| !word.is_empty())
 }
 
+/// Every carriage return before a newline goes. Text that was converted twice, as CSV often is, has two.
 pub(crate) fn plain(text: &str) -> String {
-    text.replace("\r\n", "\n")
+    let mut plain = String::with_capacity(text.len());
+    for line in text.split_inclusive('\n') {
+        match line.strip_suffix('\n') {
+            Some(line) => plain.extend([line.trim_end_matches('\r'), "\n"]),
+            None => plain.push_str(line),
+        }
+    }
+    plain
 }
 
 #[cfg(test)]
@@ -260,6 +279,18 @@ mod tests {
         let edited = file.encode("größe thé\na\u{fffd}\nend\n").unwrap();
         assert_eq!(edited, ["größe thé\n".as_bytes(), b"a\xff\nend\n"].concat());
         assert!(file.encode("größe café\nb\u{fffd}\nend\n").unwrap_err().contains("would lose bytes"));
+    }
+
+    #[test]
+    fn an_edit_keeps_doubled_carriage_returns_and_marks() {
+        for before in
+            ["a\r\r\nsize=2\r\r\nb\r\r\n", "a\r\r\r\nsize=2\nb\r\n", "\u{feff}\u{feff}a\nsize=2\nb\n"]
+        {
+            let file = Text::decode(before.as_bytes()).unwrap();
+            assert!(file.plain().ends_with("a\nsize=2\nb\n"), "{before:?}");
+            let edited = file.encode(&file.plain().replace("=2", "=3")).unwrap();
+            assert_eq!(String::from_utf8(edited).unwrap(), before.replace("=2", "=3"));
+        }
     }
 
     proptest! {
