@@ -9,13 +9,17 @@ const KIND: &str = "stat -f -c %T /workspace ~ | sort -u";
 fn doctor_says_what_an_attempt_then_gets() {
     World::as_each_user(|world| {
         let spec = warm(fill(world));
-        let is_mounted = world.sh_with(spec.clone(), KIND).ok().log() == "overlayfs\n";
+        // In a container a copy lies on an overlay too, so the kind of file system tells nothing.
+        let disk = world.outside("stat -c %d .");
+        let gets_a_mount =
+            || world.sh_with(spec.clone(), "stat -c %d /workspace").ok().log().trim() != disk.trim();
+        let is_mounted = gets_a_mount();
         let said = if is_mounted { "overlays, on the layers" } else { "copies of the layers" };
         assert!(!(is_mounted && world.is_rootless()));
         assert_has(&world.cli(&["doctor"]).ok().stdout, &[said]);
 
         world.set("JERN_LAYERS", "never");
-        assert_lacks(&world.sh_with(spec, KIND).ok().log(), &["overlayfs"]);
+        assert!(!gets_a_mount());
         assert_has(&world.cli(&["doctor"]).ok().stdout, &["copies, with no layers: JERN_LAYERS is never"]);
     });
 }
