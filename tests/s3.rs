@@ -109,6 +109,15 @@ fn a_purge_removes_the_old_versions() {
 }
 
 #[test]
+fn a_version_that_is_still_listed_is_removed_again() {
+    let world = World::new();
+    let id = versioned_run(&world);
+    assert_has(&purge(world.write("ignored", "versionId=")).ok().stdout, &["Removed 1 run"]);
+    world.outside("test ! -e ignored");
+    assert_lacks(&versions_of(&world, &id), &[".age", "claim.json"]);
+}
+
+#[test]
 fn versions_that_remain_are_not_logged_as_purged() {
     for forbidden in ["versionId=", "versions="] {
         let world = World::new();

@@ -1,7 +1,7 @@
 """A relay from port 9600 to the port that is its first argument, for HTTP with a Content-Length.
 
 While ./rate exists, it reads that many bytes of a body a second. While ./forbidden exists, a request whose first line
-holds that text gets S3's 403.
+holds that text gets S3's 403. The first that holds the text of ./ignored gets a 204, and is not passed on.
 """
 
 import contextlib
@@ -30,6 +30,9 @@ class Relay(BaseHTTPRequestHandler):
         if Path("forbidden").exists() and Path("forbidden").read_text() in self.requestline:
             status, content = 403, b"<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
             headers = [("Content-Length", str(len(content)))]
+        elif Path("ignored").exists() and Path("ignored").read_text() in self.requestline:
+            Path("ignored").unlink()
+            status, headers, content = 204, [], b""
         else:
             server = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]))
             server.request(self.command, self.path, body, dict(self.headers))

@@ -27,8 +27,13 @@ const REMOVAL_PAUSES: ExponentialBuilder =
 
 impl From<jern_store::Error> for Miss {
     fn from(error: jern_store::Error) -> Self {
-        // The store's client has done its own retrying.
-        Self::lasting(error)
+        match &error {
+            jern_store::Error::Io(cause) if cause.kind() == std::io::ErrorKind::ResourceBusy => {
+                Self::Passing(error.to_string())
+            }
+            // The store's client has done its own retrying.
+            _ => Self::lasting(error),
+        }
     }
 }
 

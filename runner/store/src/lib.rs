@@ -238,7 +238,8 @@ impl Store {
         }
     }
 
-    /// Removes every version of the files beneath `folder`, once those are removed. Fails if any remains.
+    /// Removes every version of the files beneath `folder`, once those are removed. Fails if any remains:
+    /// with [`io::ErrorKind::ResourceBusy`] if no removal was refused, so that another try may succeed.
     pub async fn remove_versions(&self, folder: &str) -> Result<(), Error> {
         match &self.versions {
             Some(versions) => versions.remove(folder).await,

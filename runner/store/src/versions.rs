@@ -89,17 +89,17 @@ impl Versions {
         if versions.is_empty() {
             return Ok(());
         }
-        let mut why = "the bucket still lists them".to_owned();
+        let (mut kind, mut why) = (io::ErrorKind::ResourceBusy, "the bucket still lists them".to_owned());
         for version in versions.iter().filter(|version| !version.is_marker) {
             if let Err(refusal) = self.delete(version).await {
-                why = refusal.to_string();
+                (kind, why) = (io::ErrorKind::Other, refusal.to_string());
             }
         }
         let left = self.list(folder).await?.unwrap_or(versions);
         let count = left.iter().filter(|version| !version.is_marker).count();
         if count > 0 {
             return Err(
-                io::Error::other(format!("old versions remain in the bucket ({count}): {why}")).into()
+                io::Error::new(kind, format!("old versions remain in the bucket ({count}): {why}")).into()
             );
         }
         // Last, since a version would be back in sight without its marker. One that stays holds nothing.
