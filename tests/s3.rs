@@ -83,6 +83,10 @@ fn versioned_run(world: &World) -> String {
     );
     relay_to(world, "8333");
     let id = world.sh_with(spec, "touch a").ok().fact("/run_id").as_str().unwrap().to_owned();
+    // A server that has just started can hold a write past the runner's patience, and store it after the retry.
+    wait_until("the server has answered every write", || {
+        world.outside("ss --no-header --tcp state established dport = :8333").is_empty()
+    });
     assert_has(&versions_of(world, &id), &["trace.jsonl.age"]);
     id
 }
