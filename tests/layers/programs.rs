@@ -24,7 +24,7 @@ fn doctor_says_what_an_attempt_then_gets() {
     });
 }
 
-/// Debian's 6.1 gives overlays only so, and its 6.12 not even so.
+/// Debian's 6.1 and 6.12 give overlays only so.
 #[test]
 fn scratch_may_be_on_another_disk_than_the_layers() {
     let world = World::new();
@@ -38,9 +38,8 @@ fn scratch_may_be_on_another_disk_than_the_layers() {
     let run = world
         .sh_with(spec, &format!("{KIND}; git mv docs moved; echo more >deps/one; cat deps/pkg/two"))
         .ok();
-    let kernel = world.outside("uname -r");
-    let must_mount =
-        !world.is_rootless() && (kernel.starts_with("7.") || is_on_ext4 && kernel.starts_with("6.1."));
+    // An older kernel cannot give a layer on tmpfs another owner.
+    let must_mount = !world.is_rootless() && (is_on_ext4 || world.outside("uname -r").starts_with("7."));
     assert_has(&run.log(), &[if must_mount { "overlayfs\nmore\n" } else { "fs\nmore\n" }]);
     assert_eq!((run.paths("changed").len(), run.fact("/verification/status")), (10, &json!("passed")));
 }

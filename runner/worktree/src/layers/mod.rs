@@ -8,6 +8,7 @@ mod commit;
 mod copies;
 mod folder;
 mod history;
+mod mapped;
 mod overlay;
 mod probe;
 mod prune;
@@ -19,7 +20,6 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::{fs, io};
 
-use jern_sandbox::OwnerMap;
 use rustix::fs::{Gid, Uid};
 use rustix::mount::{UnmountFlags, unmount};
 use serde::Serialize;
@@ -28,6 +28,7 @@ use serde::de::DeserializeOwned;
 pub(crate) use self::commit::from_commit;
 pub(crate) use self::folder::from_folder;
 pub(crate) use self::history::{Taken, take_history};
+use self::mapped::MappedStore;
 pub use self::prune::Pruned;
 pub(crate) use self::spared::Spared;
 pub use self::stack::{Frozen, Stack};
@@ -53,7 +54,7 @@ pub struct Layers {
     folder: PathBuf,
     owner: Option<(Uid, Gid)>,
     /// Or why this attempt has to copy. It is found out when first needed.
-    overlays: OnceLock<Result<OwnerMap, String>>,
+    overlays: OnceLock<Result<MappedStore, String>>,
     held: Mutex<Vec<Held>>,
     mounts: Mutex<Vec<PathBuf>>,
 }
@@ -160,16 +161,22 @@ impl Layers {
 
     /// Mounts again the layers of a run that died, where they were. Its files belong to `owner`.
     fn revive(&self, owner: (Uid, Gid)) -> io::Result<()> {
-        let map = OwnerMap::new(owner)?;
+        let mut origins = Vec::new();
         for entry in fs::read_dir(&self.folder)? {
             let link = entry?.path();
             if link.extension().is_some_and(|ending| ending == ORIGIN) {
-                let content = fs::read_link(&link)?;
-                let about = |cause| io::Error::other(format!("its layer {}: {cause}", content.display()));
-                self.show(&map, &content, &link.with_extension("")).map_err(about)?;
+                origins.push((fs::read_link(&link)?, link.with_extension("")));
             }
         }
-        Ok(())
+        let about =
+            |content: &Path, cause| io::Error::other(format!("its layer {}: {cause}", content.display()));
+        // All are from that run's store, which need not be ours.
+        let Some((first, _)) = origins.first() else { return Ok(()) };
+        let store = first.ancestors().nth(2).unwrap_or(first);
+        let map = MappedStore::mount(store, owner, self).map_err(|cause| about(first, cause))?;
+        origins
+            .iter()
+            .try_for_each(|(content, at)| self.show(&map, content, at).map_err(|cause| about(content, cause)))
     }
 
     fn wants(&self, is_large: impl FnOnce() -> bool) -> bool {
@@ -195,7 +202,7 @@ impl Layers {
         })
     }
 
-    fn overlays(&self) -> Result<&OwnerMap, &str> {
+    fn overlays(&self) -> Result<&MappedStore, &str> {
         self.overlays.get_or_init(|| probe::try_overlays(self)).as_ref().map_err(String::as_str)
     }
 
@@ -220,7 +227,7 @@ impl Layers {
         Some(layer)
     }
 
-    fn show(&self, map: &OwnerMap, content: &Path, at: &Path) -> io::Result<()> {
+    fn show(&self, map: &MappedStore, content: &Path, at: &Path) -> io::Result<()> {
         map.show(content, at).map(|()| lock(&self.mounts).push(at.to_owned()))
     }
 }

@@ -5,20 +5,21 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::{fs, io};
 
-use jern_sandbox::OwnerMap;
 use rustix::fs::{Gid, Uid};
 use rustix::mount::{UnmountFlags, unmount};
 
 use super::Layers;
+use super::mapped::MappedStore;
 use super::overlay::Overlay;
 use crate::remove_tree;
 use crate::root::Stat;
 
 /// Returns what mounts a layer for this attempt, or why overlays cannot be used.
-pub(super) fn try_overlays(layers: &Layers) -> Result<OwnerMap, String> {
+pub(super) fn try_overlays(layers: &Layers) -> Result<MappedStore, String> {
     let store = layers.store()?;
     let owner = layers.owner.ok_or("without root, the kernel cannot rename a folder of an overlay")?;
-    let map = OwnerMap::new(owner).map_err(cannot("make a mount with another owner"))?;
+    let map = MappedStore::mount(store.folder(), owner, layers)
+        .map_err(cannot("make a mount with another owner"))?;
     let sample = store.begin("probe").map_err(cannot("write in the store"))?;
     let folder = layers.folder.join("probe");
     let tried = try_mounts(&map, &sample.content(), &folder, owner);
@@ -31,7 +32,7 @@ pub(super) fn try_overlays(layers: &Layers) -> Result<OwnerMap, String> {
 
 /// As an attempt's, this overlay lies on two layers of the store and on a folder of its own. Some kernels refuse
 /// just that mixture of owners within one file system.
-fn try_mounts(map: &OwnerMap, stored: &Path, folder: &Path, owner: (Uid, Gid)) -> Result<(), String> {
+fn try_mounts(map: &MappedStore, stored: &Path, folder: &Path, owner: (Uid, Gid)) -> Result<(), String> {
     let (sample, empty) = (&stored.join("sample"), stored.join("empty"));
     let [lower, second, own, merged] = ["lower", "second", "own", "merged"].map(|name| folder.join(name));
     let prepare = || {
